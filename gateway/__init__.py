@@ -1,0 +1,1 @@
+"""Turns payment providers' webhooks into confirmed, normalized events."""

@@ -1,0 +1,82 @@
+"""The API's routes: each is one operation."""
+
+from typing import Annotated, Any
+
+from litestar import Request, Response, get, post
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery, QueryParameter
+
+from gateway.model.event import Event
+from gateway.operations import alerts, consumers, events, receipts, status, trace
+from gateway.operations.paging import Page, window
+from gateway.store.database import Store
+from gateway.store.records import Window
+
+AnyRequest = Request[Any, Any, Any]
+TheStore = NamedDependency[Store]
+
+
+async def provide_window(
+    source: FromQuery[str | None] = None,
+    since: FromQuery[str | None] = None,
+    until: FromQuery[str | None] = None,
+    after: FromQuery[str | None] = None,
+    limit: FromQuery[int] = 100,
+) -> Window:
+    return window(source, since, until, after, limit)
+
+
+@get("/receipts", summary="List receipts, newest first")
+async def list_receipts(
+    store: TheStore, window: NamedDependency[Window], outcome: FromQuery[str | None] = None
+) -> Page[receipts.ReceiptSummary]:
+    return await store.read(receipts.list_receipts, window, outcome)
+
+
+@get("/receipts/{id:str}", summary="One receipt, with its headers")
+async def show_receipt(store: TheStore, id: FromPath[str]) -> receipts.ReceiptDetail:
+    return await store.read(receipts.show_receipt, id)
+
+
+@get("/receipts/{id:str}/body", summary="A receipt's exact bytes", media_type="application/octet-stream")
+async def receipt_body(store: TheStore, id: FromPath[str]) -> Response[bytes]:
+    body = await store.read(receipts.receipt_body, id)
+    return Response(body, headers={"content-disposition": f'attachment; filename="{id}.bin"'})
+
+
+@get("/events", summary="List events, newest first")
+async def list_events(
+    store: TheStore,
+    window: NamedDependency[Window],
+    pattern: Annotated[str | None, QueryParameter(name="type")] = None,
+) -> Page[Event]:
+    return await store.read(events.list_events, window, pattern)
+
+
+@get("/trace", summary="Everything about a payment, by any of its ids")
+async def show_trace(store: TheStore, q: FromQuery[str]) -> trace.Trace:
+    return await store.read(trace.trace, q)
+
+
+@get("/status", summary="Open alerts and backlogs")
+async def show_status(store: TheStore) -> status.Status:
+    return await store.read(status.status)
+
+
+@post("/alerts/{id:str}/close", summary="Close an alert", status_code=204)
+async def close_alert(store: TheStore, request: AnyRequest, id: FromPath[str]) -> None:
+    await store.write(alerts.close_alert, id, request.state.actor)
+
+
+@post("/consumers/{name:str}/pause", summary="Hold a consumer's events", status_code=204)
+async def pause_consumer(store: TheStore, request: AnyRequest, name: FromPath[str]) -> None:
+    await store.write(consumers.set_paused, name, True, request.state.actor)
+
+
+@post("/consumers/{name:str}/resume", summary="Send a paused consumer its events", status_code=204)
+async def resume_consumer(store: TheStore, request: AnyRequest, name: FromPath[str]) -> None:
+    await store.write(consumers.set_paused, name, False, request.state.actor)
+
+
+READS = [list_receipts, show_receipt, receipt_body, list_events, show_trace, show_status]
+ACTIONS = [close_alert, pause_consumer, resume_consumer]

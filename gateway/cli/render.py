@@ -1,0 +1,142 @@
+"""Operations' results as text for a terminal. Lines are never wrapped, so that ids can be copied."""
+
+import sys
+from collections.abc import Iterator, Sequence
+
+import click
+
+from gateway.cli.common import printable
+from gateway.operations.paging import Page
+from gateway.operations.receipts import ReceiptDetail, ReceiptSummary
+from gateway.operations.status import Status
+from gateway.operations.trace import Trace
+
+COLOURS = {
+    **dict.fromkeys(("forwarded", "delivered"), "green"),
+    **dict.fromkeys(("pending", "paused", "waiting"), "yellow"),
+    **dict.fromkeys(("rejected", "unconfirmed", "unrecognized", "failed", "removed"), "red"),
+}
+
+
+def status(found: Status) -> None:
+    if not found.alerts:
+        click.secho("No open alerts.", fg="green")
+    for alert in found.alerts:
+        scope = alert.source or alert.consumer or "the gateway"
+        click.echo(f"{click.style(alert.type, fg='red', bold=True)}  {scope}  {printable(alert.message)}")
+        about = f", about {printable(', '.join(alert.about[:3]))}" if alert.about else ""
+        times = "once" if alert.count == 1 else f"{alert.count} times"
+        click.secho(f"  {alert.id}: {times} since {alert.opened_at}{about}", dim=True)
+    click.echo()
+    _table(
+        ("source", "waiting", "oldest", "unconfirmed", "unrecognized", "rejected", "dropped", "last webhook"),
+        [
+            (
+                *(
+                    each.name,
+                    each.backlog,
+                    _age(each.backlog_age_seconds),
+                    each.unconfirmed,
+                    each.unrecognized,
+                ),
+                *(each.rejected, each.dropped, each.last_received_at if each.configured else "removed"),
+            )
+            for each in found.sources
+        ],
+    )
+    click.echo()
+    _table(
+        ("consumer", "state", "waiting", "oldest", "last failure"),
+        [
+            (
+                each.name,
+                "removed" if not each.configured else "paused" if each.paused else "active",
+                *(each.backlog, _age(each.backlog_age_seconds), each.last_failure),
+            )
+            for each in found.consumers
+        ],
+    )
+
+
+def trace(found: Trace) -> None:
+    for subject in found.subjects:
+        ids = [each for each in (subject.provider, subject.external_id, subject.end_to_end_id) if each]
+        click.echo(f"{click.style(printable(subject.subject), bold=True)}  {subject.status}")
+        click.secho("  " + printable("  ".join(ids)), dim=True)
+    if found.subjects:
+        click.echo()
+    if timeline := sorted(_timeline(found), key=lambda line: line[0]):
+        _table(("time (UTC)", "what", "result", "details"), timeline)
+    if found.truncated:
+        click.echo("Only the latest 1000 of each are shown.")
+
+
+def receipts(page: Page[ReceiptSummary]) -> None:
+    rows = [(each.id, each.received_at, each.source, each.outcome, each.reason) for each in page.items]
+    _table(("receipt", "received (UTC)", "source", "outcome", "reason"), rows)
+    if page.next:
+        click.secho(f"More with --after {page.next}", dim=True)
+
+
+def receipt(found: ReceiptDetail, content: bytes) -> None:
+    for name in found.__struct_fields__:
+        if name != "headers" and (value := getattr(found, name)) not in (None, ""):
+            click.echo(f"{click.style(name.ljust(19), dim=True)}{_cell(printable(value), 0)}")
+    click.echo()
+    for name, value in found.headers.items():
+        click.echo(printable(f"{name}: {value}"))
+    click.echo()
+    _escaped(content)
+
+
+def body(content: bytes) -> None:
+    """Exact, unless a terminal would obey what it holds."""
+    if sys.stdout.isatty():
+        _escaped(content)
+    else:
+        click.echo(content, nl=False)
+
+
+def _escaped(content: bytes) -> None:
+    click.echo("\n".join(map(printable, content.decode(errors="backslashreplace").split("\n"))))
+
+
+def _timeline(found: Trace) -> Iterator[tuple[str, str, str, str]]:
+    for each in found.receipts:
+        yield each.received_at, "receipt", each.outcome, f"{each.id} {each.reason or ''}"
+    for reading in found.readings:
+        yield reading.started_at, "reading", f"HTTP {reading.status}", f"GET {reading.path}"
+    for event in found.events:
+        change = event.data.get("balance_change")
+        yield event.timestamp, "event", event.type, event.id + (f" balance {change}" if change else "")
+    for attempt in found.attempts:
+        result = "delivered" if attempt.status and attempt.status // 100 == 2 else "failed"
+        cause = attempt.error or f"HTTP {attempt.status}"
+        yield attempt.started_at, "attempt", result, f"{attempt.event} to {attempt.consumer}: {cause}"
+    for alert in found.alerts:
+        yield alert.last_at, "alert", alert.type, f"{alert.id} {'closed' if alert.closed_at else 'open'}"
+    for delivery in found.deliveries:
+        if delivery.state == "pending":
+            when = delivery.due_at or "after an earlier event"
+            yield when, "next", "waiting", f"{delivery.event} to {delivery.consumer}"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = [["-" if value is None else printable(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
+    widths[-1] = 0
+    lines = [click.style("  ".join(map(str.ljust, header, widths)), bold=True)]
+    click.echo("\n".join(lines + ["  ".join(map(_cell, row, widths)).rstrip() for row in cells]))
+
+
+def _cell(text: str, width: int) -> str:
+    return click.style(text.ljust(width), fg=COLOURS[text]) if text in COLOURS else text.ljust(width)
+
+
+def _age(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    units = ((86400, "d"), (3600, "h"), (60, "m"))
+    return next(
+        (f"{seconds / size:.0f}{unit}" for size, unit in units if seconds >= 2 * size), f"{seconds:.0f}s"
+    )

@@ -1,0 +1,166 @@
+"""The tables of the configuration file, with their defaults."""
+
+import re
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, Literal, TypeVar
+
+import httpx
+
+from gateway.config import values as v
+from gateway.errors import ConfigError
+
+Role = Literal["auditor", "operator"]
+HEADER_NAME = re.compile(r"[A-Za-z0-9_-]*")
+
+
+def require(condition: object, key: str, cure: str) -> None:
+    if not condition:
+        raise ConfigError(f"{key}: {cure}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Server:
+    listen: v.Listen = v.Address("0.0.0.0", 8080)
+    trusted_proxies: tuple[v.Proxy, ...] = ()
+    max_body: v.Size = 2**20
+    request_timeout: v.Duration = 10.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdminToken:
+    role: Role
+    token: v.Token
+
+
+@dataclass(frozen=True, kw_only=True)
+class Admin:
+    listen: v.Listen = v.Address("127.0.0.1", 8081)
+    tokens: Mapping[str, AdminToken] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Database:
+    url: v.DatabaseUrl
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signature:
+    """An HMAC scheme. Each provider is a preset, and a source can replace any part."""
+
+    header: str
+    prefix: str = ""
+    algorithm: Literal["sha1", "sha256", "sha512"] = "sha256"
+    encoding: Literal["hex", "base64"] = "hex"
+    signed: str = "{timestamp}.{body}"
+    timestamp_header: str = ""
+    event_id_header: str = ""
+
+    def __post_init__(self) -> None:
+        require(self.header, "header", "name the header that holds the signature")
+        for key in ("header", "timestamp_header", "event_id_header"):
+            require(HEADER_NAME.fullmatch(getattr(self, key)), key, "use letters, digits and hyphens")
+        require(self.signed.count("{body}") == 1, "signed", "it must hold {body} once")
+        require(
+            self.timestamp_header or "{timestamp}" not in self.signed, "timestamp_header", "name the header"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Api:
+    base_url: v.ApiUrl
+    client_id: v.Token
+    client_secret: v.Token
+    rate_limit: float = 50.0
+    concurrency: int = 64
+    timeout: v.Duration = 10.0
+    client_cert: v.File | None = None
+    client_key: v.File | None = None
+    ca_file: v.File | None = None
+    paths: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require(1 <= self.concurrency <= 1000, "concurrency", "use 1 to 1000")
+        require(self.client_cert or not self.client_key, "client_cert", "missing; client_key needs it")
+        if self.client_cert or self.ca_file:
+            self.tls()
+
+    def tls(self) -> ssl.SSLContext:
+        try:
+            context = (
+                ssl.create_default_context(cafile=self.ca_file)
+                if self.ca_file
+                else httpx.create_ssl_context()
+            )
+        except OSError:
+            raise ConfigError("ca_file: it must be a readable file of PEM certificates") from None
+        try:
+            if self.client_cert:
+                # With no password given, OpenSSL would prompt for one.
+                context.load_cert_chain(self.client_cert, self.client_key, password="")
+        except OSError:
+            raise ConfigError("client_cert: it must be PEM, with its unencrypted key in client_key") from None
+        return context
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """Each provider extends this with its presets and its own keys."""
+
+    name: str
+    provider: str
+    secrets: tuple[v.Secret, ...]
+    retired_secrets: tuple[v.Secret, ...] = ()
+    signature: Signature
+    tolerance: v.Duration = 300.0
+    confirm: bool = True
+    confirm_within: v.Duration = 600.0
+    start_at: v.Moment | None = None
+    poll_open_after: v.Duration | None = None
+    poll_settled: tuple[v.Duration, ...] | None = None
+    sweep_every: v.Duration | None = None
+    api: Api | None = None
+    fields: Mapping[str, v.Pointer] = field(default_factory=dict)
+    statuses: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require(self.secrets, "secrets", "add the secret that the provider signs with")
+        require(
+            self.api or not self.confirm, "api", "missing; add it, or trust webhooks with confirm = false"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Consumer:
+    name: str
+    url: v.Url | None = None
+    secrets: tuple[v.SigningKey, ...] = field(default=(), repr=False)
+    events: tuple[str, ...] | None = None
+    sources: tuple[str, ...] | None = None
+    retry: tuple[v.Duration, ...] = (1.0, 5.0, 30.0, 300.0)
+    concurrency: int = 32
+    timeout: v.Duration = 10.0
+    token: v.Token | None = None
+
+    def __post_init__(self) -> None:
+        require(self.url or self.token, "url", "missing; add where its events go")
+        require(self.secrets or not self.url, "secrets", "add a whsec_ secret to sign its events with")
+        require(self.retry, "retry", 'give at least one wait, such as ["5s"]')
+        require(1 <= self.concurrency <= 1000, "concurrency", "use 1 to 1000")
+        for key in ("events", "sources"):
+            require(getattr(self, key) != (), key, "an empty list would match nothing; fill it or remove it")
+
+
+S = TypeVar("S", bound=Source, covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Generic[S]):
+    path: Path
+    server: Server
+    admin: Admin
+    database: Database
+    sources: Mapping[str, S]
+    consumers: Mapping[str, Consumer]

@@ -1,0 +1,61 @@
+"""Group commit: whoever arrives while a commit runs joins the next one."""
+
+import asyncio
+
+import structlog
+
+from gateway.store import receipts
+from gateway.store.database import Store
+from gateway.store.receipts import Receipt
+
+# Celcoin gives up at five seconds.
+DEADLINE = 3.5
+MOST_WAITING = 10_000
+MOST_WAITING_BYTES = 32 * 2**20
+
+log = structlog.get_logger()
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.receipts: list[Receipt] = []
+        self.size = 0
+        self.stored = False
+        self.over = asyncio.Event()
+        self.timer = asyncio.get_running_loop().call_later(DEADLINE, self.over.set)
+
+
+class GroupCommit:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._next: _Group | None = None
+        self._committing: asyncio.Task[None] | None = None
+
+    async def add(self, receipt: Receipt) -> bool:
+        """True once the receipt is on disk."""
+        group = self._next
+        if group is None or group.over.is_set():
+            group = self._next = _Group()
+            self._committing = self._committing or asyncio.create_task(self._commit_all())
+        elif len(group.receipts) >= MOST_WAITING or group.size >= MOST_WAITING_BYTES:
+            return False
+        group.receipts.append(receipt)
+        group.size += receipt.size
+        await group.over.wait()
+        return group.stored
+
+    async def _commit_all(self) -> None:
+        while group := self._next:
+            self._next = None
+            if group.over.is_set():
+                continue
+            try:
+                await self._store.write(receipts.add, group.receipts)
+                group.stored = True
+            except Exception as error:
+                log.error(
+                    "webhooks can't be stored, and get 503", count=len(group.receipts), cause=str(error)
+                )
+            group.timer.cancel()
+            group.over.set()
+        self._committing = None

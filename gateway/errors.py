@@ -1,0 +1,21 @@
+"""Errors whose message is meant for a person."""
+
+
+class GatewayError(Exception):
+    """An action failed."""
+
+
+class ConfigError(GatewayError):
+    """The configuration is wrong. The message names the key and the cure, never a value."""
+
+
+class BadRequest(GatewayError):
+    """An argument or a filter is wrong."""
+
+
+class NotFound(GatewayError):
+    """Nothing has that name."""
+
+
+class StoreUnavailable(GatewayError):
+    """The database can't be used right now."""

@@ -1,0 +1,120 @@
+"""An HTTP listener on uvicorn, with the limits on slow and endless requests that it lacks."""
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import uvicorn
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from gateway.errors import GatewayError
+
+# Everything in a request but its body.
+MAX_HEAD = 64 * 2**10
+DRAIN_SECONDS = 5
+
+
+def bind(host: str, port: int, key: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=host == "::")
+    except OSError as error:
+        reason = str(error.strerror).partition(" (while")[0]
+        raise GatewayError(
+            f"{key}: can't listen on {host}:{port} ({reason}); free it or use another"
+        ) from None
+
+
+async def listen(app: Any, sock: socket.socket, stopping: asyncio.Event, request_timeout: float = 10) -> None:
+    """Serve until `stopping` is set, then finish the requests under way."""
+    config = uvicorn.Config(
+        app,
+        http=type("Limited", (_Limited,), {"request_timeout": request_timeout}),
+        interface="asgi3",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        # Longer than the minute for which proxies keep a connection, so that they never lose the race.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    server = _Server(config)
+    server.stopping = stopping
+    await server.serve([sock])
+
+
+class _Server(uvicorn.Server):
+    stopping: asyncio.Event
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the process handles them, for all its parts
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self.stopping.is_set()
+
+
+class _Limited(HttpToolsProtocol):
+    request_timeout: float
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        # When the request now arriving began; None between requests.
+        self._since: float | None = self.loop.time()
+        self._overhead = 0
+        self._check_time()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes | memoryview) -> None:
+        self._since = self._since or self.loop.time()
+        self._overhead += len(data)
+        super().data_received(data)
+        if self._overhead > MAX_HEAD:
+            self._refuse(431)
+
+    def on_message_begin(self) -> None:
+        self._since = self._since or self.loop.time()
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        # A whole head can come in one read, before data_received has its say.
+        if (
+            self._overhead > MAX_HEAD
+            and len(self.url) + sum(len(k) + len(v) + 4 for k, v in self.headers) > MAX_HEAD
+        ):
+            self._refuse(431)
+            raise ValueError("the head is too large")
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        # A chunk's framing is allowed for, so that a body may come in small pieces.
+        self._overhead -= len(body) + 10
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._since, self._overhead = None, 0
+        super().on_message_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        if not self.transport.is_closing():
+            super().send_400_response(msg)
+
+    def _check_time(self) -> None:
+        left = self.request_timeout - (self.loop.time() - self._since if self._since else 0)
+        if left > 0:
+            self._timer = self.loop.call_later(left + 0.01, self._check_time)
+        else:
+            self._refuse(408)
+
+    def _refuse(self, status: int) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(STATUS_LINE[status] + b"content-length: 0\r\nconnection: close\r\n\r\n")
+            self.transport.close()

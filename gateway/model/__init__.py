@@ -1,0 +1,1 @@
+"""Subjects, claims, events and the decision between them. No I/O."""

@@ -1,0 +1,71 @@
+"""What a receipt says, what the provider's API says, and how a receipt can end."""
+
+import hashlib
+from decimal import Decimal
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from gateway.model.state import State
+
+# In order of how much each needs a person: a receipt takes the first that any of its claims has.
+Outcome = Literal[
+    "rejected", "unrecognized", "unconfirmed", "pending", "forwarded", "test", "stale", "duplicate", "ignored"
+]
+WAITING = ("pending", "unconfirmed")
+ANSWERED = ("forwarded", "stale", "duplicate")
+
+
+class Return(Struct, frozen=True):
+    """One refund that no lookup shows."""
+
+    id: str | None
+    amount: Decimal
+    is_credit: bool = False
+
+
+class Claim(Struct, frozen=True, omit_defaults=True):
+    state: State
+    # Which of the provider's lookups can confirm it. With none, the signature has to do.
+    lookup: str | None = None
+    # What no lookup shows. It is believed once a reading has confirmed `state`.
+    signed_facts: State | None = None
+    signed_return: Return | None = None
+    # The webhook is about something else, and only mentions this state.
+    incidental: bool = False
+    # Anything but pending ends the claim at once.
+    outcome: Outcome = "pending"
+    reason: str | None = None
+
+    @property
+    def check_key(self) -> str:
+        """Claims with one key share one call."""
+        state = self.state
+        name = state.id or state.end_to_end_id or state.external_id or ""
+        return f"{self.lookup or state.kind}/{name!a}"
+
+    def fingerprint(self, provider: str) -> bytes | None:
+        """Equal for repeats. None if all it says is "look again", which is never a repeat."""
+        if self.outcome != "pending" or (self.state.status is None and self.state.version is None):
+            return None
+        return hashlib.sha256(msgspec.json.encode((provider, self))).digest()[:16]
+
+
+class WaitingClaim(Struct):
+    id: int
+    receipt: str
+    claim: Claim
+    since: float
+    outcome: Outcome = "pending"
+    fingerprint: bytes | None = None
+
+
+class Reading(Struct, frozen=True):
+    states: tuple[State, ...] = ()
+    # Why it says less than was asked.
+    problem: str | None = None
+    unreadable: bool = False
+    api_failed: bool = False
+    # Something in the answer that should not be possible.
+    mismatch: str | None = None

@@ -1,0 +1,1 @@
+"""A running gateway: its processes, listeners and health."""

@@ -1,0 +1,1 @@
+"""What a person can ask or do, shared by the API and the commands."""

@@ -1,0 +1,74 @@
+"""Reading receipts."""
+
+from typing import Any, get_args
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from gateway.errors import BadRequest, NotFound
+from gateway.model.claim import Outcome
+from gateway.model.times import format_time
+from gateway.operations.paging import Page, page
+from gateway.store import records
+from gateway.store.database import Transaction
+from gateway.store.ids import format_id, parse_id
+from gateway.store.receipts import split_headers
+
+
+class ReceiptSummary(Struct):
+    id: str
+    source: str
+    received_at: str
+    outcome: Outcome
+    reason: str | None
+    body_sha256: str
+
+
+class ReceiptDetail(ReceiptSummary):
+    path: str
+    query: str
+    # A repeated header's values are joined by commas.
+    headers: dict[str, str]
+    body_size: int
+    socket_address: str
+    client_address: str
+    secret_fingerprint: str | None
+
+
+def list_receipts(tx: Transaction, window: records.Window, outcome: str | None) -> Page[ReceiptSummary]:
+    if outcome and outcome not in get_args(Outcome):
+        raise BadRequest(f"outcome: use one of {', '.join(get_args(Outcome))}")
+    return page(records.list_receipts(tx, window, outcome), window, summarize)
+
+
+def show_receipt(tx: Transaction, id: str) -> ReceiptDetail:
+    row = _find(tx, id)
+    headers: dict[str, list[str]] = {}
+    for name, value in split_headers(row.headers):
+        headers.setdefault(name.decode("latin-1"), []).append(value.decode("latin-1"))
+    return ReceiptDetail(
+        **asdict(summarize(row)),
+        path=row.path,
+        query=row.query.decode("latin-1"),
+        headers={name: ", ".join(values) for name, values in headers.items()},
+        body_size=len(row.body),
+        socket_address=row.socket_address,
+        client_address=row.client_address,
+        secret_fingerprint=row.secret_fingerprint,
+    )
+
+
+def receipt_body(tx: Transaction, id: str) -> bytes:
+    return bytes(_find(tx, id).body)
+
+
+def summarize(row: Any) -> ReceiptSummary:
+    id, received_at = format_id("rcp", row.id), format_time(row.received_at)
+    return ReceiptSummary(id, row.source, received_at, row.outcome, row.reason, row.body_sha256.hex())
+
+
+def _find(tx: Transaction, id: str) -> Any:
+    number = parse_id("rcp", id)
+    if number is None or (row := records.get_receipt(tx, number)) is None:
+        raise NotFound("there is no such receipt; an id is rcp_ and 16 hex digits")
+    return row

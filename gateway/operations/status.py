@@ -1,0 +1,73 @@
+"""Is all well?"""
+
+from typing import Any
+
+from msgspec import Struct
+
+from gateway.model.times import format_optional_time
+from gateway.operations.alerts import AlertSummary, summarize
+from gateway.store import alerts, health
+from gateway.store.database import Transaction
+
+
+class SourceStatus(Struct):
+    name: str
+    configured: bool
+    last_received_at: str | None
+    backlog: int
+    backlog_age_seconds: float | None
+    unconfirmed: int
+    unrecognized: int
+    rejected: int
+    # Rejected requests that the quota had no room for.
+    dropped: int
+
+
+class ConsumerStatus(Struct):
+    name: str
+    configured: bool
+    paused: bool
+    backlog: int
+    backlog_age_seconds: float | None
+    last_failure: str | None
+
+
+class Status(Struct):
+    alerts: list[AlertSummary]
+    sources: list[SourceStatus]
+    consumers: list[ConsumerStatus]
+
+
+def status(tx: Transaction) -> Status:
+    sources = [_source(tx, row) for row in health.all_sources(tx)]
+    consumers = [_consumer(tx, row) for row in health.all_consumers(tx)]
+    return Status(
+        [summarize(tx, row) for row in sorted(alerts.all_open(tx), key=lambda row: row.id)],
+        [source for source in sources if source.configured or source.backlog],
+        [consumer for consumer in consumers if consumer.configured or consumer.backlog],
+    )
+
+
+def _source(tx: Transaction, row: Any) -> SourceStatus:
+    backlog, oldest = health.count_receipts(tx, row.name, "pending")
+    return SourceStatus(
+        name=row.name,
+        configured=row.configured,
+        last_received_at=format_optional_time(health.last_received_at(tx, row.name)),
+        backlog=backlog,
+        backlog_age_seconds=_age(tx, oldest),
+        unconfirmed=health.count_receipts(tx, row.name, "unconfirmed")[0],
+        unrecognized=health.count_receipts(tx, row.name, "unrecognized")[0],
+        rejected=health.count_receipts(tx, row.name, "rejected")[0],
+        dropped=health.count_dropped(tx, row.name),
+    )
+
+
+def _consumer(tx: Transaction, row: Any) -> ConsumerStatus:
+    backlog, oldest = health.count_undelivered(tx, row.name)
+    failure = health.last_failure(tx, row.name)
+    return ConsumerStatus(row.name, row.pushed, row.paused, backlog, _age(tx, oldest), failure)
+
+
+def _age(tx: Transaction, since: float | None) -> float | None:
+    return None if since is None else round(max(tx.now - since, 0), 3)

@@ -1,0 +1,1 @@
+"""The worker: from receipts to claims, events and deliveries."""

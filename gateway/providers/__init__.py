@@ -1,0 +1,1 @@
+"""What each provider signs, sends and answers."""

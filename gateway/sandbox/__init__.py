@@ -1,0 +1,1 @@
+"""Stand-in providers and the demo."""

@@ -1,0 +1,156 @@
+"""What every stand-in provider does: keep payments, send their webhooks, and fail on request."""
+
+import asyncio
+import hmac
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import httpx
+import msgspec
+from msgspec import Struct
+
+from gateway.config.settings import Api, Source
+from gateway.sandbox.payment import Action, NewPayment, Payment, Step, Trouble
+
+Json = dict[str, Any]
+Answer = tuple[int, Json]
+
+encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class Call(Struct):
+    method: str
+    # Below the base URL, and still percent-encoded.
+    path: str
+    headers: Mapping[str, str]
+    body: bytes
+
+
+class Fault(Struct, kw_only=True, forbid_unknown_fields=True):
+    """How the API's next calls go wrong."""
+
+    calls: int = 1
+    status: int = 500
+    retry_after: int | None = None
+    # Answer 200 with something that is not JSON.
+    garbage: bool = False
+    # Seconds to wait before answering.
+    delay: float = 0
+
+
+class Sent(Struct):
+    payment: Payment | None
+    # What the gateway answered to each webhook; null if it was not reached.
+    webhooks: list[int | None]
+
+
+class StandIn(ABC):
+    def __init__(self, source: Source, api: Api, webhook_url: str, client: httpx.AsyncClient) -> None:
+        self.source = source
+        self.api = api
+        self.payments: dict[str, Payment] = {}
+        self.fault = Fault(calls=0)
+        self.calls = 0
+        self.tokens: set[str] = set()
+        self._webhook_url = webhook_url
+        self._client = client
+        # Payments' ids, by the name and value of each key that the API finds them by.
+        self._ids: dict[tuple[str, str], str] = {}
+        # Until when the API shows an earlier state, and which.
+        self._lagging: dict[str, tuple[float, Payment | None]] = {}
+        self._late: dict[str, list[Json]] = {}
+
+    @abstractmethod
+    def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
+        """The bodies that announce a step, or a new payment. Raises BadRequest if there is no such step."""
+
+    @abstractmethod
+    def test_webhook(self) -> Json: ...
+
+    @abstractmethod
+    def sign(self, body: bytes, secret: str) -> dict[str, str]: ...
+
+    @abstractmethod
+    def answer(self, call: Call) -> Answer | None:
+        """None if the path is not this provider's."""
+
+    async def create(self, new: NewPayment) -> Sent:
+        return await self._apply(None, Payment.create(new), None, new)
+
+    async def step(self, id: str, action: Action, step: Step) -> Sent:
+        return await self._apply(self.payments[id], self.payments[id].after(action, step), action, step)
+
+    async def send_test(self) -> Sent:
+        return Sent(None, [await self._send(self.test_webhook(), self.source.secrets[0])])
+
+    async def misbehave(self) -> tuple[int, bytes, dict[str, str]] | None:
+        """Counts a call, and returns the faulty answer if one was asked for."""
+        self.calls += 1
+        fault = self.fault
+        if fault.calls <= 0:
+            return None
+        fault.calls -= 1
+        await asyncio.sleep(fault.delay)
+        if fault.garbage:
+            return 200, b"<html>Em manuten\xe7\xe3o", {}
+        headers = {} if fault.retry_after is None else {"retry-after": str(fault.retry_after)}
+        return None if fault.status == 200 else (fault.status, b'{"message": "sandbox fault"}', headers)
+
+    def find(self, reference: str) -> str | None:
+        return self._ids.get(("id", reference)) or self._ids.get(("external_id", reference))
+
+    def shown(self, key: str, value: str) -> Payment | None:
+        """The payment as the API shows it."""
+        id = self._ids.get((key, value), "")
+        until, earlier = self._lagging.get(id, (0, None))
+        return earlier if time.monotonic() < until else self.payments.get(id)
+
+    def issue_token(self, client_id: object, client_secret: object) -> str | None:
+        if (client_id, client_secret) != (self.api.client_id, self.api.client_secret):
+            return None
+        self.tokens.add(token := secrets.token_hex(16))
+        return token
+
+    def has_token(self, call: Call) -> bool:
+        scheme, _, token = call.headers.get("authorization", "").partition(" ")
+        return scheme == "Bearer" and token in self.tokens
+
+    async def _apply(
+        self, before: Payment | None, payment: Payment, action: Action | None, trouble: Trouble
+    ) -> Sent:
+        bodies = self.webhooks(payment, action)
+        if not (trouble.forge or trouble.lie):
+            self._keep(payment)
+            self._lagging[payment.id] = time.monotonic() + trouble.lag, before
+        bodies = [] if trouble.drop else bodies * min(trouble.repeat, 1000)
+        if trouble.late:
+            self._late.setdefault(payment.id, []).extend(bodies)
+            bodies = []
+        else:
+            bodies += self._late.pop(payment.id, [])
+        secret = secrets.token_hex(16) if trouble.forge else self.source.secrets[0]
+        return Sent(
+            self.payments.get(payment.id, payment), [await self._send(body, secret) for body in bodies]
+        )
+
+    def _keep(self, payment: Payment) -> None:
+        self.payments[payment.id] = payment
+        keys = {"id": payment.id, "external_id": payment.external_id, "end_to_end_id": payment.end_to_end_id}
+        if payment.dispute:
+            keys["dispute"] = payment.dispute.id
+        self._ids.update(dict.fromkeys(keys.items(), payment.id))
+
+    async def _send(self, content: Json, secret: str) -> int | None:
+        body = encode(content)
+        headers = {"content-type": "application/json", **self.sign(body, secret)}
+        try:
+            return (await self._client.post(self._webhook_url, content=body, headers=headers)).status_code
+        except httpx.TransportError:
+            return None
+
+
+def hmac_sha256(secret: str, content: bytes) -> str:
+    return hmac.new(secret.encode(), content, "sha256").hexdigest()

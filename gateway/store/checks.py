@@ -1,0 +1,101 @@
+"""Checks: one row for each thing that the provider must be asked about, and the answers it gave."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
+from sqlalchemy import bindparam, case, select
+
+from gateway.store.database import Transaction
+from gateway.store.ids import new_id
+from gateway.store.queue import FRESH, Queue
+from gateway.store.tables import checks, readings
+
+
+class NextLook(Struct, gc=False):
+    check: int
+    priority: int
+    due_at: float
+    not_before: float
+    failures: int
+    last_answers: bytes | None
+
+
+class StoredReading(Struct, gc=False):
+    id: int
+    check_id: int
+    source: str
+    started_at: float
+    path: str
+    status: int
+    body: bytes
+
+
+_BY_KEY = (
+    select(checks.c.key, checks.c.id)
+    .where(checks.c.source == bindparam("source"), checks.c.key.in_(bindparam("keys", expanding=True)))
+    .with_for_update()
+)
+_IDLE = checks.c.lease.is_(None) & (checks.c.not_before <= bindparam("now"))
+_JOIN = (
+    checks.update()
+    .where(checks.c.id.in_(bindparam("ids", expanding=True)))
+    .values(
+        again=checks.c.lease.is_not(None),
+        priority=FRESH,
+        due_at=case((_IDLE & (checks.c.due_at > bindparam("now")), bindparam("now")), else_=checks.c.due_at),
+    )
+)
+_LOOK_AGAIN = checks.update().where(checks.c.id == bindparam("check")).values(lease=None, again=False)
+_END = checks.delete().where(checks.c.id.in_(bindparam("ids", expanding=True)))
+
+
+def topic(source: str, asks_api: bool) -> str:
+    return f"{'checks' if asks_api else 'signed'}/{source}"
+
+
+def queue(source: str, asks_api: bool) -> Queue:
+    return Queue(
+        topic(source, asks_api), checks, checks.c.source == source, checks.c.asks_api == int(asks_api)
+    )
+
+
+def join(tx: Transaction, source: str, asks_api_by_key: Mapping[str, bool]) -> dict[str, int]:
+    """Make each key's check due, or run again if it is running. Returns the checks' ids."""
+    if not asks_api_by_key:
+        return {}
+    ids = {key: id for key, id in tx.run(_BY_KEY, source=source, keys=list(asks_api_by_key))}  # noqa: C416
+    if ids:
+        tx.run(_JOIN, ids=list(ids.values()), now=tx.now)
+    new: list[dict[str, Any]] = [
+        {
+            "id": new_id(),
+            "source": source,
+            "key": key,
+            "asks_api": int(asks_api),
+            "again": False,
+            "priority": FRESH,
+            "due_at": tx.now,
+            "failures": 0,
+            "not_before": 0.0,
+        }
+        for key, asks_api in asks_api_by_key.items()
+        if key not in ids
+    ]
+    tx.insert(checks, new)
+    tx.topics.update(topic(source, asks_api) for asks_api in set(asks_api_by_key.values()))
+    return ids | {row["key"]: row["id"] for row in new}
+
+
+def look_again(tx: Transaction, looks: Sequence[NextLook]) -> None:
+    tx.run_many(_LOOK_AGAIN, [asdict(look) for look in looks])
+
+
+def end(tx: Transaction, ids: Sequence[int]) -> None:
+    if ids:
+        tx.run(_END, ids=ids)
+
+
+def add_readings(tx: Transaction, new: Sequence[StoredReading]) -> None:
+    tx.insert(readings, [asdict(reading) for reading in new])

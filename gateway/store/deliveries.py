@@ -1,0 +1,118 @@
+"""Deliveries and their attempts. Of a subject's pending deliveries, only the first is due."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+from msgspec.structs import asdict
+from sqlalchemy import Text, bindparam, exists, literal_column, select
+
+from gateway.store.database import Transaction
+from gateway.store.ids import new_id
+from gateway.store.queue import FRESH, RETRY, Queue
+from gateway.store.tables import attempts, consumers, deliveries, events
+
+# A literal, so that the planner can use the partial index.
+PENDING = literal_column("'pending'", Text)
+
+
+class Attempt(Struct, gc=False):
+    id: int
+    delivery_id: int
+    started_at: float
+    milliseconds: int
+    status: int | None
+    error: str | None
+    answer: bytes | None
+
+
+class Retry(Struct, gc=False):
+    delivery: int
+    due_at: float
+    not_before: float
+    failures: int
+
+
+_BUSY_SUBJECTS = select(deliveries.c.subject_id).where(
+    deliveries.c.consumer == bindparam("to"),
+    deliveries.c.state == PENDING,
+    deliveries.c.subject_id.in_(bindparam("subjects", expanding=True)),
+)
+_earlier = deliveries.alias("earlier")
+_UNBLOCK = deliveries.update().where(
+    deliveries.c.consumer == bindparam("to"),
+    deliveries.c.state == PENDING,
+    deliveries.c.subject_id.in_(bindparam("subjects", expanding=True)),
+    deliveries.c.due_at.is_(None),
+    ~exists().where(
+        _earlier.c.consumer == deliveries.c.consumer,
+        _earlier.c.state == PENDING,
+        _earlier.c.subject_id == deliveries.c.subject_id,
+        _earlier.c.position < deliveries.c.position,
+    ),
+)
+_EVENTS = select(events.c.position, events.c.id, events.c.body).where(
+    events.c.position.in_(bindparam("positions", expanding=True))
+)
+_DELIVERED = (
+    deliveries.update()
+    .where(deliveries.c.id.in_(bindparam("ids", expanding=True)))
+    .values(state="delivered", due_at=None, lease=None)
+)
+_RETRY = (
+    deliveries.update().where(deliveries.c.id == bindparam("delivery")).values(lease=None, priority=RETRY)
+)
+
+
+def topic(consumer: str) -> str:
+    return f"deliveries/{consumer}"
+
+
+def queue(consumer: str) -> Queue:
+    # A paused consumer has no name here, so its backlog is not even scanned.
+    unless_paused = select(consumers.c.name).where(consumers.c.name == consumer, ~consumers.c.paused)
+    return Queue(topic(consumer), deliveries, deliveries.c.consumer == unless_paused.scalar_subquery())
+
+
+def add(tx: Transaction, consumer: str, placed: Sequence[tuple[int, int | None]]) -> None:
+    """Takes each event's position and subject."""
+    if not placed:
+        return
+    busy = set(tx.run(_BUSY_SUBJECTS, to=consumer, subjects=[subject for _, subject in placed]).scalars())
+    rows = []
+    for position, subject in placed:
+        rows.append(
+            {
+                "id": new_id(),
+                "consumer": consumer,
+                "position": position,
+                "subject_id": subject,
+                "state": "pending",
+                "created_at": tx.now,
+                "priority": FRESH,
+                "due_at": None if subject and subject in busy else tx.now,
+                "failures": 0,
+                "not_before": 0.0,
+            }
+        )
+        busy.add(subject)
+    tx.insert(deliveries, rows)
+    tx.topics.add(topic(consumer))
+
+
+def events_at(tx: Transaction, positions: Collection[int]) -> dict[int, tuple[str, bytes]]:
+    """Each event's id and bytes."""
+    return {position: (id, body) for position, id, body in tx.run(_EVENTS, positions=list(positions))}
+
+
+def add_attempts(tx: Transaction, new: Sequence[Attempt]) -> None:
+    tx.insert(attempts, [asdict(attempt) for attempt in new])
+
+
+def mark_delivered(tx: Transaction, consumer: str, subjects_by_id: dict[int, int | None]) -> None:
+    if subjects_by_id:
+        tx.run(_DELIVERED, ids=list(subjects_by_id))
+        tx.run(_UNBLOCK, to=consumer, subjects=list(subjects_by_id.values()), due_at=tx.now)
+
+
+def retry_later(tx: Transaction, retries: Sequence[Retry]) -> None:
+    tx.run_many(_RETRY, [asdict(retry) for retry in retries])

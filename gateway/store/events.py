@@ -1,0 +1,65 @@
+"""Publishing: an event and its deliveries are committed together."""
+
+import logging
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import bindparam, select
+
+from gateway.model.event import Event, types_matching
+from gateway.store import deliveries
+from gateway.store.database import Transaction
+from gateway.store.tables import consumers, counters, events
+
+_encode = msgspec.json.Encoder().encode
+
+_TAKE_POSITIONS = (
+    counters.update()
+    .where(counters.c.name == "events")
+    .values(value=counters.c.value + bindparam("count"))
+    .returning(counters.c.value)
+)
+_SUBSCRIBERS = select(consumers.c.name, consumers.c.events, consumers.c.sources).where(consumers.c.pushed)
+
+
+class NewEvent(Struct, gc=False):
+    event: Event
+    subject_id: int | None = None
+    reading_id: int | None = None
+
+
+def publish(tx: Transaction, new: Sequence[NewEvent]) -> None:
+    if not new:
+        return
+    last = tx.run(_TAKE_POSITIONS, count=len(new)).scalar_one()
+    placed = list(enumerate(new, last - len(new) + 1))
+    tx.insert(
+        events,
+        [
+            {
+                "position": position,
+                "id": each.event.id,
+                "type": each.event.type,
+                "source": each.event.source,
+                "subject_id": each.subject_id,
+                "sequence": each.event.sequence,
+                "reading_id": each.reading_id,
+                "created_at": tx.now,
+                "body": _encode(each.event),
+            }
+            for position, each in placed
+        ],
+    )
+    for consumer, patterns, sources in tx.run(_SUBSCRIBERS).all():
+        types = set(types_matching(patterns))
+        wanted = [
+            (position, each.subject_id)
+            for position, each in placed
+            if each.event.type in types and (sources is None or each.event.source in (*sources, None))
+        ]
+        deliveries.add(tx, consumer, wanted)
+    tx.logs += [
+        (logging.INFO, event.type, {"id": event.id, "source": event.source, "receipts": event.receipts})
+        for event in (each.event for each in new if each.subject_id)
+    ]

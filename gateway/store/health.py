@@ -1,0 +1,87 @@
+"""Backlogs and other conditions, for the status report and for alerts that follow a condition."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, exists, func, literal_column, select
+
+from gateway.store.database import Record, Transaction
+from gateway.store.deliveries import PENDING
+from gateway.store.ids import time_of
+from gateway.store.queue import RETRY
+from gateway.store.receipts import UNPARSED, outcome_is
+from gateway.store.tables import attempts, checks, consumers, deliveries, receipts, rejections, sources
+
+
+def all_sources(tx: Transaction) -> Sequence[Record]:
+    return tx.run(select(sources).order_by(sources.c.name)).all()
+
+
+def all_consumers(tx: Transaction) -> Sequence[Record]:
+    return tx.run(select(consumers).order_by(consumers.c.name)).all()
+
+
+def count_receipts(tx: Transaction, source: str, outcome: str) -> tuple[int, float | None]:
+    """How many there are, and when the oldest came."""
+    query = select(func.count(), func.min(receipts.c.id)).where(
+        outcome_is(outcome), receipts.c.source == source
+    )
+    count, oldest = tx.run(query).one()
+    return count, oldest and time_of(oldest)
+
+
+def last_received_at(tx: Transaction, source: str) -> float | None:
+    latest = tx.run(select(func.max(receipts.c.id)).where(receipts.c.source == source)).scalar()
+    return time_of(latest) if latest else None
+
+
+def count_dropped(tx: Transaction, source: str) -> int:
+    return int(
+        tx.run(select(func.sum(rejections.c.dropped)).where(rejections.c.source == source)).scalar() or 0
+    )
+
+
+def count_undelivered(tx: Transaction, consumer: str) -> tuple[int, float | None]:
+    """How many wait, and since when the oldest does."""
+    pending = deliveries.c.consumer == consumer, deliveries.c.state == PENDING
+    count, oldest = tx.run(select(func.count(), func.min(deliveries.c.id)).where(*pending)).one()
+    return count, oldest and time_of(oldest)
+
+
+def last_failure(tx: Transaction, consumer: str) -> str | None:
+    """How the delivery that is next to be retried last failed."""
+    next_retry = select(deliveries.c.id).where(*_retrying(consumer)).order_by(deliveries.c.due_at).limit(1)
+    query = select(attempts).where(attempts.c.delivery_id == next_retry.scalar_subquery())
+    attempt = tx.run(query.order_by(attempts.c.id.desc()).limit(1)).first()
+    return None if attempt is None else f"HTTP {attempt.status}" if attempt.status else attempt.error
+
+
+def has_overdue(tx: Transaction, consumer: str, before: float) -> bool:
+    # Alerts have no subject, and failing to deliver one raises none.
+    return _any(
+        tx, *_retrying(consumer), deliveries.c.created_at < before, deliveries.c.subject_id.is_not(None)
+    )
+
+
+def has_undelivered(tx: Transaction, consumer: str) -> bool:
+    return _any(tx, deliveries.c.consumer == consumer, deliveries.c.state == PENDING)
+
+
+def has_receipts(tx: Transaction, source: str, outcome: str) -> bool:
+    return _any(tx, outcome_is(outcome), receipts.c.source == source)
+
+
+def has_failing_checks(tx: Transaction, source: str) -> bool:
+    return _any(tx, checks.c.source == source, checks.c.failures > literal_column("0"))
+
+
+def has_waiting_work(tx: Transaction, source: str) -> bool:
+    return _any(tx, checks.c.source == source) or _any(tx, receipts.c.source == source, UNPARSED)
+
+
+def _retrying(consumer: str) -> tuple[ColumnElement[bool], ...]:
+    return deliveries.c.consumer == consumer, deliveries.c.priority == RETRY, deliveries.c.due_at.is_not(None)
+
+
+def _any(tx: Transaction, *conditions: Any) -> bool:
+    return bool(tx.run(select(exists().where(*conditions))).scalar())

@@ -1,0 +1,95 @@
+"""Due rows under fenced leases: the same for checks and deliveries."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Executable, Table, bindparam, func, select
+
+from gateway.store.database import Record, Transaction
+from gateway.store.ids import new_id
+
+LEASE_SECONDS = 15.0
+FRESH, RETRY = 0, 1
+
+# A row's id, and the lease under which we hold it.
+Leases = Mapping[int, int]
+
+
+class Queue:
+    def __init__(self, topic: str, table: Table, *mine: ColumnElement[bool]) -> None:
+        self.topic = topic
+        self._table, self._mine = table, mine
+        row = table.c
+        self._due = row.due_at <= bindparam("now")
+        self._lease = self._leasing(self._due, order=row.due_at)
+        self._held = table.update().where(row.id == bindparam("row"), row.lease == bindparam("held"))
+        self._fence = select(table).where(row.id.in_(bindparam("rows", expanding=True))).with_for_update()
+        # When each priority next has work, for the watcher.
+        self.next_due = [
+            select(func.min(row.due_at))
+            .where(*mine, row.priority == priority, row.due_at.is_not(None))
+            .scalar_subquery()
+            for priority in (FRESH, RETRY)
+        ]
+
+    def lease(self, tx: Transaction, priority: int, limit: int) -> Sequence[Record]:
+        return self._take(tx, self._lease, priority, limit)
+
+    def lease_probe(self, tx: Transaction, priority: int) -> Sequence[Record]:
+        """One row to try while the other side is down: the newest fresh one, or a retry even if early."""
+        row = self._table.c
+        if priority == FRESH:
+            return self._take(tx, self._leasing(self._due, order=row.due_at.desc()), priority, 1)
+        idle = self._due | row.lease.is_(None) & (row.not_before <= bindparam("now"))
+        return self._take(tx, self._leasing(idle, order=row.due_at), priority, 1)
+
+    def still_held(self, tx: Transaction, leases: Leases) -> dict[int, Record]:
+        """The fence: a worker that stalled past its lease has lost the row."""
+        return {row.id: row for row in tx.run(self._fence, rows=list(leases)) if row.lease == leases[row.id]}
+
+    def renew(self, tx: Transaction, leases: Leases) -> None:
+        self._update(tx, leases, due_at=tx.now + LEASE_SECONDS)
+
+    def release(self, tx: Transaction, leases: Leases) -> None:
+        self._update(tx, leases, due_at=tx.now, lease=None)
+
+    def hasten(self, tx: Transaction) -> None:
+        """The other side is back, so what failed need not wait out its turn."""
+        row = self._table.c
+        waiting = row.priority == RETRY, row.due_at.is_not(None), row.lease.is_(None), row.failures > 0
+        statement = self._table.update().where(*self._mine, *waiting, row.not_before <= tx.now)
+        tx.run(statement.values(priority=FRESH, due_at=tx.now))
+
+    def _leasing(self, condition: ColumnElement[bool], order: ColumnElement[Any]) -> Executable:
+        row = self._table.c
+        chosen = (
+            select(row.id)
+            .where(*self._mine, row.priority == bindparam("of_priority"), row.due_at.is_not(None), condition)
+            .order_by(order)
+            .limit(bindparam("limit"))
+            .with_for_update(skip_locked=True)
+        )
+        return self._table.update().where(row.id.in_(chosen)).returning(self._table)
+
+    def _take(self, tx: Transaction, statement: Executable, priority: int, limit: int) -> Sequence[Record]:
+        if limit <= 0:
+            return []
+        lease = {"lease": new_id(), "due_at": tx.now + LEASE_SECONDS}
+        return tx.run(statement, of_priority=priority, limit=limit, now=tx.now, **lease).all()
+
+    def _update(self, tx: Transaction, leases: Leases, **values: object) -> None:
+        tx.run_many(self._held, [{"row": id, "held": lease, **values} for id, lease in leases.items()])
+
+
+class Watch:
+    """Asks in one statement which of many queues have work."""
+
+    def __init__(self, next_due: Mapping[str, Collection[ColumnElement[Any]]]) -> None:
+        self._topics = [topic for topic, columns in next_due.items() for _ in columns]
+        self._statement = select(*(column for columns in next_due.values() for column in columns))
+
+    def due_topics(self, tx: Transaction) -> set[str]:
+        times = tx.run(self._statement).one() if self._topics else ()
+        return {
+            topic for topic, at in zip(self._topics, times, strict=True) if at is not None and at <= tx.now
+        }

@@ -1,0 +1,172 @@
+"""Receipts: storing them, handing them to the worker, and the quota of rejected ones."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, bindparam, literal, literal_column, select, text
+
+from gateway.store.database import Transaction
+from gateway.store.ids import searchable
+from gateway.store.tables import receipts, rejections, requests
+
+# Per source and reason. The oldest make room for the newest.
+REJECTED_QUOTA = 5_000
+REJECTED_QUOTA_BYTES = 16 * 2**20
+
+UNPARSED = text("NOT parsed")
+
+
+class Receipt(Struct, gc=False):
+    id: int
+    source: str
+    received_at: float
+    secret_fingerprint: str | None
+    rejected_for: str | None
+    socket_address: str
+    client_address: str
+    path: str
+    query: bytes
+    headers: bytes
+    body: bytes
+    reference: str | None
+
+    @property
+    def size(self) -> int:
+        return len(self.query) + len(self.headers) + len(self.body)
+
+
+class Unparsed(Struct, gc=False):
+    id: int
+    received_at: float
+    query: bytes
+    headers: bytes
+    body: bytes
+
+
+def join_headers(headers: Sequence[tuple[bytes, bytes]]) -> bytes:
+    return b"\n".join(map(b": ".join, headers))
+
+
+def split_headers(stored: bytes) -> list[tuple[bytes, bytes]]:
+    return [line.partition(b": ")[::2] for line in stored.split(b"\n") if line]
+
+
+def topic(source: str) -> str:
+    return f"receipts/{source}"
+
+
+def outcome_is(outcome: str) -> ColumnElement[bool]:
+    # The second term is the index's own condition, spelled so that the planner sees it.
+    condition = receipts.c.outcome == outcome
+    return (
+        condition
+        if outcome == "forwarded"
+        else condition & (receipts.c.outcome != literal_column("'forwarded'"))
+    )
+
+
+def add(tx: Transaction, batch: Sequence[Receipt]) -> None:
+    tx.insert(
+        receipts,
+        [
+            {
+                "id": each.id,
+                "source": each.source,
+                "size": each.size,
+                "parsed": each.rejected_for is not None,
+                "outcome": "rejected" if each.rejected_for else "pending",
+                "reason": each.rejected_for,
+                "reference": searchable(each.reference),
+            }
+            for each in batch
+        ],
+    )
+    tx.insert(
+        requests,
+        [
+            {
+                "receipt_id": each.id,
+                "received_at": each.received_at,
+                "body_sha256": hashlib.sha256(each.body).digest(),
+                "secret_fingerprint": each.secret_fingerprint,
+                "rejected_for": each.rejected_for,
+                "socket_address": each.socket_address,
+                "client_address": each.client_address,
+                "path": each.path,
+                "query": each.query,
+                "headers": each.headers,
+                "body": each.body,
+            }
+            for each in batch
+        ],
+    )
+    tx.topics.update(topic(source) for source in {each.source for each in batch if not each.rejected_for})
+
+
+def add_rejected(tx: Transaction, source: str, reason: str, batch: Sequence[Receipt], dropped: int) -> None:
+    add(tx, batch)
+    mine = rejections.c.source == source, rejections.c.reason == reason
+    quota = tx.run(select(rejections).where(*mine).with_for_update()).first()
+    kept, kept_bytes = len(batch), sum(each.size for each in batch)
+    if quota is None:
+        tx.run(rejections.insert(), source=source, reason=reason, kept=0, kept_bytes=0, dropped=0)
+    else:
+        kept, kept_bytes, dropped = kept + quota.kept, kept_bytes + quota.kept_bytes, dropped + quota.dropped
+    if kept > REJECTED_QUOTA or kept_bytes > REJECTED_QUOTA_BYTES:
+        oldest = select(receipts.c.id, receipts.c.size).order_by(receipts.c.id)
+        oldest = oldest.where(
+            outcome_is("rejected"), receipts.c.source == source, receipts.c.reason == reason
+        )
+        evicted: list[int] = []
+        for id, size in tx.run(oldest).all():
+            if kept - len(evicted) <= REJECTED_QUOTA and kept_bytes <= REJECTED_QUOTA_BYTES:
+                break
+            evicted.append(id)
+            kept_bytes -= size
+        tx.run(receipts.delete().where(receipts.c.id.in_(evicted)))
+        tx.run(requests.delete().where(requests.c.receipt_id.in_(evicted)))
+        kept, dropped = kept - len(evicted), dropped + len(evicted)
+    tx.run(rejections.update().where(*mine), kept=kept, kept_bytes=kept_bytes, dropped=dropped)
+
+
+_OLDEST_UNPARSED = (
+    select(receipts.c.id, receipts.c.size)
+    .where(receipts.c.source == bindparam("source"), UNPARSED)
+    .order_by(receipts.c.id)
+    .limit(bindparam("limit"))
+)
+_REQUESTS = (
+    select(
+        requests.c.receipt_id, requests.c.received_at, requests.c.query, requests.c.headers, requests.c.body
+    )
+    .where(requests.c.receipt_id.in_(bindparam("ids", expanding=True)))
+    .order_by(requests.c.receipt_id)
+)
+_MARK_PARSED = (
+    receipts.update()
+    .where(receipts.c.id.in_(bindparam("ids", expanding=True)), receipts.c.parsed.is_(False))
+    .values(parsed=True)
+    .returning(receipts.c.id)
+)
+
+
+def unparsed(tx: Transaction, source: str, limit: int, limit_bytes: int) -> list[Unparsed]:
+    ids, total = [], 0
+    for id, size in tx.run(_OLDEST_UNPARSED, source=source, limit=limit):
+        if total < limit_bytes:
+            ids.append(id)
+            total += size
+    return [Unparsed(*row) for row in tx.run(_REQUESTS, ids=ids)] if ids else []
+
+
+def mark_parsed(tx: Transaction, ids: Sequence[int]) -> set[int]:
+    """Returns those that no other worker took first."""
+    return set(tx.run(_MARK_PARSED, ids=ids).scalars())
+
+
+def next_due(source: str) -> list[ColumnElement[Any]]:
+    """Due since forever if anything is unparsed."""
+    anything = select(literal(0)).select_from(receipts).where(receipts.c.source == source, UNPARSED)
+    return [anything.limit(1).scalar_subquery()]

@@ -1,0 +1,165 @@
+"""Lists and searches of what is stored."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Select, or_, select, union
+
+from gateway.store.database import Record, Transaction
+from gateway.store.ids import first_id_at, parse_id, searchable
+from gateway.store.receipts import outcome_is
+from gateway.store.tables import (
+    alert_cases,
+    alerts,
+    attempts,
+    claims,
+    deliveries,
+    events,
+    readings,
+    receipts,
+    requests,
+    subjects,
+)
+
+Found = Sequence[Record]
+# A search stops at this many of each thing.
+MOST = 1000
+
+_RECEIPTS = select(receipts, *requests.c["received_at", "body_sha256"]).join(
+    requests, requests.c.receipt_id == receipts.c.id
+)
+
+
+class Window(Struct, frozen=True):
+    """A page of a list, newest first."""
+
+    source: str | None
+    since: float | None
+    until: float | None
+    before: int | None
+    limit: int
+
+
+class Trail(Struct):
+    subjects: Found
+    receipts: Found
+    readings: Found
+    events: Found
+    deliveries: Found
+    attempts: Found
+
+
+def list_receipts(tx: Transaction, window: Window, outcome: str | None) -> Found:
+    query = _RECEIPTS.order_by(receipts.c.id.desc()).limit(window.limit)
+    if window.source:
+        query = query.where(receipts.c.source == searchable(window.source))
+    if outcome:
+        query = query.where(outcome_is(outcome))
+    # An id is taken just after the arrival, so it narrows the search and the time decides.
+    if window.since is not None:
+        query = query.where(
+            receipts.c.id >= first_id_at(window.since - 1), requests.c.received_at >= window.since
+        )
+    if window.until is not None:
+        query = query.where(
+            receipts.c.id < first_id_at(window.until + 60), requests.c.received_at < window.until
+        )
+    if window.before is not None:
+        query = query.where(receipts.c.id < window.before)
+    return tx.run(query).all()
+
+
+def get_receipt(tx: Transaction, id: int) -> Record | None:
+    details = (column for column in requests.c if column.name not in ("received_at", "body_sha256"))
+    return tx.run(_RECEIPTS.add_columns(*details).where(receipts.c.id == id)).first()
+
+
+def list_events(tx: Transaction, window: Window, types: Collection[str] | None) -> Found:
+    query = select(events.c.position, events.c.body).order_by(events.c.position.desc()).limit(window.limit)
+    if window.source:
+        query = query.where(events.c.source == searchable(window.source))
+    if types is not None:
+        query = query.where(events.c.type.in_(types))
+    if window.since is not None:
+        query = query.where(events.c.created_at >= window.since)
+    if window.until is not None:
+        query = query.where(events.c.created_at < window.until)
+    if window.before is not None:
+        query = query.where(events.c.position < window.before)
+    return tx.run(query).all()
+
+
+def follow(tx: Transaction, reference: str) -> Trail:
+    """Everything about the subjects and receipts that any kind of id names."""
+    key = searchable(reference)
+    named_receipts = _values(
+        tx,
+        select(receipts.c.id).where(receipts.c.id == parse_id("rcp", reference)),
+        select(receipts.c.id).where(receipts.c.reference == key),
+        select(claims.c.receipt_id).where(_named(claims, key)),
+    )
+    found = _with_linked(
+        tx,
+        _values(
+            tx,
+            select(subjects.c.id).where(_named(subjects, key)),
+            select(events.c.subject_id).where(events.c.id == key),
+            select(claims.c.subject_id).where(claims.c.receipt_id.in_(named_receipts)),
+        ),
+    )
+    ids = [subject.id for subject in found]
+    theirs = claims.c.subject_id.in_(ids) | claims.c.receipt_id.in_(named_receipts)
+    their_receipts = union(
+        select(claims.c.receipt_id).where(theirs),
+        select(receipts.c.id).where(receipts.c.id.in_(named_receipts)),
+    )
+    their_events = _all(tx, select(events).where(events.c.subject_id.in_(ids) | (events.c.id == key)))
+    their_readings = union(
+        select(readings.c.id).where(readings.c.check_id.in_(select(claims.c.check_id).where(theirs))),
+        select(events.c.reading_id).where(events.c.subject_id.in_(ids)),
+    )
+    positions = [event.position for event in their_events]
+    their_deliveries = _all(tx, select(deliveries).where(deliveries.c.position.in_(positions)))
+    return Trail(
+        subjects=found,
+        receipts=_all(tx, _RECEIPTS.where(receipts.c.id.in_(their_receipts))),
+        readings=_all(tx, select(readings).where(readings.c.id.in_(their_readings))),
+        events=their_events,
+        deliveries=their_deliveries,
+        attempts=_all(
+            tx, select(attempts).where(attempts.c.delivery_id.in_([each.id for each in their_deliveries]))
+        ),
+    )
+
+
+def alerts_about(tx: Transaction, names: Collection[str]) -> Found:
+    cases = select(alert_cases.c.alert_id).where(alert_cases.c.about.in_(names))
+    return _all(tx, select(alerts).where(alerts.c.id.in_(cases)))
+
+
+def _with_linked(tx: Transaction, ids: Collection[int]) -> Found:
+    """A payment brings its consent, disputes and holds, and they bring it."""
+    found = _all(tx, select(subjects).where(subjects.c.id.in_(ids)))
+    payment_ids = {subject.payment_id or subject.provider_id for subject in found}
+    linked = or_(
+        subjects.c.id.in_(ids),
+        subjects.c.provider_id.in_(payment_ids),
+        subjects.c.payment_id.in_(payment_ids),
+        subjects.c.end_to_end_id.in_({subject.end_to_end_id for subject in found} - {None}),
+    )
+    providers = {subject.provider for subject in found}
+    return [subject for subject in _all(tx, select(subjects).where(linked)) if subject.provider in providers]
+
+
+def _named(table: Any, key: str | None) -> Any:
+    return or_(table.c.provider_id == key, table.c.external_id == key, table.c.end_to_end_id == key)
+
+
+def _values(tx: Transaction, *queries: Select[*tuple[Any, ...]]) -> set[int]:
+    return {value for query in queries for value in tx.run(query.limit(MOST)).scalars() if value is not None}
+
+
+def _all(tx: Transaction, query: Select[*tuple[Any, ...]]) -> Found:
+    """The latest rows, oldest first. The first column is the table's key."""
+    return tx.run(query.order_by(query.selected_columns[0].desc()).limit(MOST)).all()[::-1]

@@ -1,0 +1,46 @@
+"""Sources and consumers as rows, so that every process sees the same ones, and who acted on them."""
+
+import logging
+from collections.abc import Collection
+
+from sqlalchemy import select
+
+from gateway.config.settings import Consumer
+from gateway.store import deliveries
+from gateway.store.database import Transaction
+from gateway.store.ids import new_id
+from gateway.store.tables import actions, consumers, counters, sources
+
+
+def enrol(tx: Transaction, source_names: Collection[str], configured: Collection[Consumer]) -> None:
+    """Make the rows match the configuration. Whoever left it keeps its row and its work."""
+    known = first_runs(tx)
+    new = [name for name in source_names if name not in known]
+    tx.insert(sources, [{"name": name, "first_run_at": tx.now, "configured": True} for name in new])
+    tx.run(sources.update().values(configured=sources.c.name.in_(source_names)))
+    tx.run(consumers.update(), pushed=False)
+    for consumer in configured:
+        values = {"events": consumer.events, "sources": consumer.sources, "pushed": consumer.url is not None}
+        if not tx.run(consumers.update().where(consumers.c.name == consumer.name), **values).rowcount:
+            tx.run(consumers.insert(), name=consumer.name, paused=False, **values)
+
+
+def first_runs(tx: Transaction) -> dict[str, float]:
+    return {row.name: row.first_run_at for row in tx.run(select(sources))}
+
+
+def set_paused(tx: Transaction, consumer: str, paused: bool) -> None:
+    tx.run(consumers.update().where(consumers.c.name == consumer), paused=paused)
+    if not paused:
+        deliveries.queue(consumer).hasten(tx)
+        tx.topics.add(deliveries.topic(consumer))
+
+
+def record_action(tx: Transaction, actor: str, action: str, target: str) -> None:
+    tx.run(actions.insert(), id=new_id(), at=tx.now, actor=actor, action=action, target=target)
+    tx.logs.append((logging.INFO, action, {"target": target, "actor": actor}))
+
+
+def touch(tx: Transaction) -> None:
+    """A small write, to learn whether the store can commit."""
+    tx.run(counters.update().where(counters.c.name == "probes").values(value=counters.c.value + 1))

@@ -1,0 +1,90 @@
+"""What is known of each subject."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
+from sqlalchemy import bindparam, select
+
+from gateway.model.state import State
+from gateway.model.subject import Subject
+from gateway.store.database import Transaction
+from gateway.store.ids import new_id, searchable
+from gateway.store.tables import subjects
+
+_encode = msgspec.json.Encoder().encode
+decode_subject = msgspec.json.Decoder(Subject).decode
+
+_NAMED = (
+    select(subjects.c.id, subjects.c.provider, subjects.c.known)
+    .where(
+        subjects.c.provider_id.in_(bindparam("ids", expanding=True))
+        | subjects.c.end_to_end_id.in_(bindparam("end_to_end_ids", expanding=True))
+    )
+    .order_by(subjects.c.id)
+    .with_for_update()
+)
+_UPDATE = subjects.update().where(subjects.c.id == bindparam("subject"))
+
+
+class Subjects:
+    """The subjects that a batch may touch: loaded once, and saved once."""
+
+    def __init__(self, tx: Transaction, provider: str, states: Iterable[State]) -> None:
+        self._tx = tx
+        self.ids: dict[str, int] = {}
+        self._stored: dict[str, Subject] = {}
+        self._current: dict[str, Subject] = {}
+        self._names: defaultdict[str, set[str]] = defaultdict(set)
+        states = list(states)
+        ids = {state.id or state.end_to_end_id or state.external_id for state in states}
+        # A reading always gives an id, but a claim or a dispute may have only the other.
+        end_to_end_ids = {state.end_to_end_id for state in states}
+        found = tx.run(
+            _NAMED, ids=[searchable(id) for id in ids if id], end_to_end_ids=list(end_to_end_ids - {None})
+        )
+        for id, stored_provider, known in found:
+            if stored_provider == provider:
+                subject = decode_subject(known)
+                self.ids[subject.name], self._stored[subject.name] = id, subject
+                self.put(subject)
+
+    def related_to(self, states: Iterable[State]) -> list[Subject]:
+        keys = {
+            key for state in states for key in (state.id or state.external_id, state.end_to_end_id) if key
+        }
+        names = {name for key in keys for name in self._names.get(key, ())}
+        return [self._current[name] for name in sorted(names)]
+
+    def put(self, subject: Subject) -> None:
+        name = subject.name
+        if name not in self.ids:
+            self.ids[name] = new_id()
+        self._current[name] = subject
+        for key in (subject.state.id, subject.state.end_to_end_id):
+            if key:
+                self._names[key].add(name)
+
+    def save(self) -> None:
+        new, changed = [], []
+        for name, subject in self._current.items():
+            if subject == self._stored.get(name):
+                continue
+            state = subject.state
+            row = {
+                "external_id": searchable(state.external_id),
+                "end_to_end_id": state.end_to_end_id,
+                "payment_id": state.payment_id,
+                "known": _encode(subject),
+            }
+            if name in self._stored:
+                changed.append({"subject": self.ids[name], **row})
+            else:
+                identity = {
+                    "provider": subject.provider,
+                    "kind": state.kind,
+                    "provider_id": searchable(state.id),
+                }
+                new.append({"id": self.ids[name], **identity, **row})
+        self._tx.insert(subjects, new)
+        self._tx.run_many(_UPDATE, changed)
