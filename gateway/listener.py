@@ -59,6 +59,30 @@ class _Server(uvicorn.Server):
         return await super().on_tick(counter) or self.stopping.is_set()
 
 
+class _Joined:
+    """Sends a 200's head with its body: uvicorn writes them apart, at twice the system calls."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if not self._head and data.startswith(STATUS_LINE[200]):
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+    def flush(self) -> None:
+        if self._head:
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
 class _Limited(HttpToolsProtocol):
     request_timeout: float
 
@@ -67,6 +91,7 @@ class _Limited(HttpToolsProtocol):
         # When the request now arriving began; None between requests.
         self._since: float | None = self.loop.time()
         self._overhead = 0
+        self._joined = _Joined(transport)
         self._check_time()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -93,6 +118,7 @@ class _Limited(HttpToolsProtocol):
             self._refuse(431)
             raise ValueError("the head is too large")
         super().on_headers_complete()
+        self.cycle.transport = self._joined  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         # A chunk's framing is allowed for, so that a body may come in small pieces.
@@ -102,6 +128,10 @@ class _Limited(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._since, self._overhead = None, 0
         super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._joined.flush()
+        super().on_response_complete()
 
     def send_400_response(self, msg: str) -> None:
         if not self.transport.is_closing():

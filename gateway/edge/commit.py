@@ -5,11 +5,13 @@ import asyncio
 import structlog
 
 from gateway.store import receipts
-from gateway.store.database import Store
+from gateway.store.database import Store, Transaction
 from gateway.store.receipts import Receipt
 
 # Celcoin gives up at five seconds.
 DEADLINE = 3.5
+# With this many senders waiting, the worker steps back.
+BURST = 16
 MOST_WAITING = 10_000
 MOST_WAITING_BYTES = 32 * 2**20
 
@@ -50,7 +52,7 @@ class GroupCommit:
             if group.over.is_set():
                 continue
             try:
-                await self._store.write(receipts.add, group.receipts)
+                await self._store.write(self._add, group.receipts)
                 group.stored = True
             except Exception as error:
                 log.error(
@@ -59,3 +61,8 @@ class GroupCommit:
             group.timer.cancel()
             group.over.set()
         self._committing = None
+
+    def _add(self, tx: Transaction, batch: list[Receipt]) -> None:
+        if len(batch) + len(self._next.receipts if self._next else ()) >= BURST:
+            self._store.note_burst()
+        receipts.add(tx, batch)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gateway.model.alert import Alert
 from gateway.model.claim import Claim, Reading, WaitingClaim
-from gateway.model.decision import Decision, Policy, Verdict, decide
+from gateway.model.decision import Decision, Policy, decide
 from gateway.model.state import State
 from gateway.pipeline.breaker import Health
 from gateway.pipeline.lane import Lane
@@ -76,7 +76,7 @@ class Confirm(Lane[Claims, Asked]):
             repeats = [each for each in late if each.fingerprint in fingerprints]
             known = batch.subjects.related_to(_states(waiting, asked))
             decision = decide(known, waiting + repeats, asked.reading, self.policy, tx.now)
-            batch.add(check, asked, decision, again=len(late) > len(repeats))
+            batch.add(check, waiting + repeats, asked, decision, again=len(late) > len(repeats))
             if asked.failure and (
                 check.failures or self.breaker.down or asked.failure.answer.status in (403, 429)
             ):
@@ -99,11 +99,11 @@ class _Batch:
         self.readings: list[checks.StoredReading] = []
         self.events: list[events.NewEvent] = []
         self.alerts: list[Alert] = []
-        self.verdicts: dict[int, Verdict] = {}
+        self.judged: list[claims.Judged] = []
         self.looks: list[checks.NextLook] = []
         self.ended: list[int] = []
 
-    def add(self, check: Any, asked: Asked, decision: Decision, again: bool) -> None:
+    def add(self, check: Any, waiting: Claims, asked: Asked, decision: Decision, again: bool) -> None:
         for subject in decision.subjects.values():
             self.subjects.put(subject)
         digest = _digest(asked)
@@ -112,7 +112,11 @@ class _Batch:
             events.NewEvent(each, self.subjects.ids[each.subject], reading_id) for each in decision.events
         ]
         self.alerts += decision.alerts
-        self.verdicts |= decision.verdicts
+        for each in waiting:
+            verdict = decision.verdicts[each.id]
+            self.judged.append(
+                claims.Judged(each, check.id, verdict, self.subjects.ids.get(verdict.subject or ""))
+            )
         priority, due_at = (FRESH, self.tx.now) if again else (RETRY, decision.look_again_at)
         if due_at is None:
             self.ended.append(check.id)
@@ -127,7 +131,7 @@ class _Batch:
     def commit(self) -> None:
         self.subjects.save()
         checks.add_readings(self.tx, self.readings)
-        claims.record(self.tx, self.verdicts, self.subjects.ids)
+        claims.record(self.tx, self.judged)
         checks.look_again(self.tx, self.looks)
         checks.end(self.tx, self.ended)
         events.publish(self.tx, self.events)

@@ -1,20 +1,28 @@
 """Opens the alerts that follow a condition, and closes those whose cause is gone."""
 
+import asyncio
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from gateway.config.settings import Consumer
+from gateway.errors import StoreUnavailable
 from gateway.model.alert import Alert
 from gateway.store import alerts, health
 from gateway.store.database import Store, Transaction
 
+REVIEW_EVERY = 2.0
 # Nothing shows that these have ended, other than their not coming again.
 QUIET_FOR = {"alert.rejected": 3600.0, "alert.internal": 600.0}
 
 
-async def review_alerts(store: Store, consumers: Mapping[str, Consumer]) -> None:
-    if any(await store.read(_changes, consumers)):
-        await store.write(_apply, consumers)
+async def run_monitor(store: Store, consumers: Mapping[str, Consumer], stopping: asyncio.Event) -> None:
+    while not stopping.is_set():
+        with suppress(StoreUnavailable):
+            if any(await store.read(_changes, consumers)):
+                await store.write(_apply, consumers)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stopping.wait(), REVIEW_EVERY)
 
 
 def _apply(tx: Transaction, consumers: Mapping[str, Consumer]) -> None:

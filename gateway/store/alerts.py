@@ -55,9 +55,7 @@ def _add_cases(tx: Transaction, id: int, about: set[str | None]) -> None:
         listed = select(alert_cases.c.about).where(
             alert_cases.c.alert_id == id, alert_cases.c.about.in_(about)
         )
-        tx.insert(
-            alert_cases, [{"alert_id": id, "about": each} for each in about - set(tx.run(listed).scalars())]
-        )
+        tx.insert(alert_cases, [(id, each) for each in about - set(tx.run(listed).scalars())])
 
 
 def _announce(tx: Transaction, name: str, alert: Alert) -> None:

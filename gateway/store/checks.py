@@ -1,15 +1,14 @@
 """Checks: one row for each thing that the provider must be asked about, and the answers it gave."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 from sqlalchemy import bindparam, case, select
 
 from gateway.store.database import Transaction
 from gateway.store.ids import new_id
-from gateway.store.queue import FRESH, Queue
+from gateway.store.queue import FRESH, Queue, fresh
 from gateway.store.tables import checks, readings
 
 
@@ -68,24 +67,14 @@ def join(tx: Transaction, source: str, asks_api_by_key: Mapping[str, bool]) -> d
     ids = {key: id for key, id in tx.run(_BY_KEY, source=source, keys=list(asks_api_by_key))}  # noqa: C416
     if ids:
         tx.run(_JOIN, ids=list(ids.values()), now=tx.now)
-    new: list[dict[str, Any]] = [
-        {
-            "id": new_id(),
-            "source": source,
-            "key": key,
-            "asks_api": int(asks_api),
-            "again": False,
-            "priority": FRESH,
-            "due_at": tx.now,
-            "failures": 0,
-            "not_before": 0.0,
-        }
-        for key, asks_api in asks_api_by_key.items()
-        if key not in ids
-    ]
-    tx.insert(checks, new)
+    new = {key: new_id() for key in asks_api_by_key if key not in ids}
+    queued = fresh(tx.now)
+    tx.insert(
+        checks,
+        [(id, source, key, int(asks_api_by_key[key]), False, None, *queued) for key, id in new.items()],
+    )
     tx.topics.update(topic(source, asks_api) for asks_api in set(asks_api_by_key.values()))
-    return ids | {row["key"]: row["id"] for row in new}
+    return ids | new
 
 
 def look_again(tx: Transaction, looks: Sequence[NextLook]) -> None:
@@ -98,4 +87,4 @@ def end(tx: Transaction, ids: Sequence[int]) -> None:
 
 
 def add_readings(tx: Transaction, new: Sequence[StoredReading]) -> None:
-    tx.insert(readings, [asdict(reading) for reading in new])
+    tx.insert(readings, [astuple(reading) for reading in new])

@@ -1,23 +1,25 @@
 """Claims, and the receipt outcomes that follow from theirs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import bindparam, case, literal_column, select
+from sqlalchemy import bindparam, select, union_all
 
 from gateway.model.claim import ANSWERED, WAITING, Claim, Outcome, WaitingClaim
 from gateway.model.decision import Verdict
 from gateway.store import checks
 from gateway.store.database import Transaction
-from gateway.store.ids import format_id, new_id, searchable
-from gateway.store.tables import claims, receipts
+from gateway.store.ids import format_id, new_id, parse_id, searchable
+from gateway.store.tables import claims, receipts, waiting_claims
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Claim).decode
-_NO_KEYS = {"provider_id": None, "external_id": None, "end_to_end_id": None}
+_NO_KEYS = None, None, None
+# One subject can gather more claims than a statement takes parameters.
+CHUNK = 10_000
 
 
 class NewClaim(Struct, gc=False):
@@ -26,104 +28,106 @@ class NewClaim(Struct, gc=False):
     fingerprint: bytes | None
 
 
-_ANSWERED = select(claims.c.fingerprint, claims.c.subject_id, claims.c.outcome).where(
-    claims.c.fingerprint.in_(bindparam("fingerprints", expanding=True)), claims.c.content.is_(None)
+class Judged(Struct, gc=False):
+    waiting: WaitingClaim
+    check_id: int
+    verdict: Verdict
+    subject_id: int | None
+
+
+_ANSWERED = select(claims.c.fingerprint, claims.c.subject_id).where(
+    claims.c.fingerprint.in_(bindparam("fingerprints", expanding=True))
 )
 _WAITING = (
-    select(*claims.c["check_id", "id", "receipt_id", "content", "created_at", "outcome", "fingerprint"])
-    .where(claims.c.check_id.in_(bindparam("checks", expanding=True)), claims.c.content.is_not(None))
-    .order_by(claims.c.id)
-)
-_UPDATE = claims.update().where(claims.c.id == bindparam("claim"))
-_URGENCY = case(
-    {literal_column(repr(name)): literal_column(str(rank)) for rank, name in enumerate(get_args(Outcome))},
-    value=claims.c.outcome,
-)
-
-
-def _most_urgent(column: Any) -> Any:
-    return (
-        select(column)
-        .where(claims.c.receipt_id == receipts.c.id)
-        .order_by(_URGENCY)
-        .limit(1)
-        .scalar_subquery()
+    select(
+        *waiting_claims.c["check_id", "id", "receipt_id", "content", "created_at", "outcome", "fingerprint"]
     )
-
-
-_CONCLUDE = (
-    receipts.update()
-    .where(
-        receipts.c.id.in_(
-            select(claims.c.receipt_id).where(claims.c.id.in_(bindparam("ids", expanding=True)))
+    .where(waiting_claims.c.check_id.in_(bindparam("checks", expanding=True)))
+    .order_by(waiting_claims.c.id)
+)
+_KEEP_WAITING = waiting_claims.update().where(waiting_claims.c.id == bindparam("claim"))
+_STOP_WAITING = waiting_claims.delete().where(waiting_claims.c.id.in_(bindparam("ids", expanding=True)))
+_OUTCOMES = union_all(
+    *(
+        select(table.c.receipt_id, table.c.outcome, table.c.reason).where(
+            table.c.receipt_id.in_(bindparam("ids", expanding=True))
         )
+        for table in (claims, waiting_claims)
     )
-    .values(outcome=_most_urgent(claims.c.outcome), reason=_most_urgent(claims.c.reason))
 )
+_CONCLUDE = receipts.update().where(receipts.c.id.in_(bindparam("ids", expanding=True)))
+_URGENCY = {outcome: rank for rank, outcome in enumerate(get_args(Outcome))}
 
 
 def add(tx: Transaction, source: str, new: Sequence[NewClaim]) -> None:
     """A repeat of an answered claim ends here. The others join their subject's check."""
     fingerprints = [each.fingerprint for each in new if each.fingerprint]
-    found = tx.run(_ANSWERED, fingerprints=fingerprints)
-    answered = {fingerprint: subject for fingerprint, subject, outcome in found if outcome in ANSWERED}
-    asking = [
-        each.claim for each in new if each.claim.outcome == "pending" and each.fingerprint not in answered
-    ]
-    check_ids = checks.join(tx, source, {claim.check_key: claim.lookup is not None for claim in asking})
-    rows = []
+    answered = {row.fingerprint: row.subject_id for row in tx.run(_ANSWERED, fingerprints=fingerprints)}
+    asking = [each for each in new if each.claim.outcome == "pending" and each.fingerprint not in answered]
+    check_ids = checks.join(
+        tx, source, {each.claim.check_key: each.claim.lookup is not None for each in asking}
+    )
+    ended: list[tuple[Any, ...]] = []
+    waiting = []
     for each in new:
-        claim, state = each.claim, each.claim.state
-        row: dict[str, Any] = {
-            "id": new_id(),
-            "receipt_id": each.receipt_id,
-            "check_id": None,
-            "subject_id": None,
-            "created_at": tx.now,
-            "fingerprint": None,
-            "outcome": claim.outcome,
-            "reason": claim.reason,
-            "provider_id": state.id,
-            "external_id": searchable(state.external_id),
-            "end_to_end_id": state.end_to_end_id,
-            "content": None,
-        }
+        claim, ids = each.claim, (new_id(), each.receipt_id)
         if each.fingerprint in answered:
-            row.update(_NO_KEYS, outcome="duplicate", subject_id=answered[each.fingerprint])
-        elif claim.outcome == "pending":
-            row.update(
-                check_id=check_ids[claim.check_key], fingerprint=each.fingerprint, content=_encode(claim)
-            )
-        rows.append(row)
-    tx.insert(claims, rows)
-    _conclude_receipts(tx, [row["id"] for row in rows if row["outcome"] != "pending"])
+            ended.append((*ids, None, answered[each.fingerprint], None, "duplicate", None, *_NO_KEYS))
+        elif claim.outcome != "pending":
+            ended.append((*ids, None, None, None, claim.outcome, claim.reason, *_keys(claim)))
+        else:
+            check = check_ids[claim.check_key], None, each.fingerprint
+            waiting.append((*ids, *check, "pending", None, *_keys(claim), tx.now, _encode(claim)))
+    tx.insert(claims, ended)
+    tx.insert(waiting_claims, waiting)
+    _conclude_receipts(tx, {row[1] for row in ended})
 
 
 def waiting(tx: Transaction, check_ids: Collection[int]) -> dict[int, list[WaitingClaim]]:
     by_check = defaultdict(list)
-    rows = tx.run(_WAITING, checks=list(check_ids)) if check_ids else ()
+    rows = tx.run(_WAITING, checks=list(check_ids)).all() if check_ids else ()
     for check_id, id, receipt_id, content, since, outcome, fingerprint in rows:
         receipt = format_id("rcp", receipt_id)
         by_check[check_id].append(WaitingClaim(id, receipt, _decode(content), since, outcome, fingerprint))
     return by_check
 
 
-def record(tx: Transaction, verdicts: Mapping[int, Verdict], subject_ids: Mapping[str, int]) -> None:
-    # Grouped by the columns that they set, as one statement sets the same ones for all.
-    groups = defaultdict(list)
-    for id, verdict in verdicts.items():
-        row: dict[str, Any] = {"claim": id, "outcome": verdict.outcome, "reason": verdict.reason}
-        if verdict.subject:
-            row.update(_NO_KEYS, subject_id=subject_ids[verdict.subject])
-        if verdict.outcome not in WAITING:
-            row["content"] = None
-        groups[tuple(row)].append(row)
-    for rows in groups.values():
-        tx.run_many(_UPDATE, rows)
-    _conclude_receipts(tx, list(verdicts))
+def record(tx: Transaction, judged: Sequence[Judged]) -> None:
+    ended, still_waiting, receipt_ids = [], [], set()
+    for each in judged:
+        claim, outcome, reason = each.waiting, each.verdict.outcome, each.verdict.reason
+        receipt_ids.add(receipt_id := parse_id("rcp", claim.receipt))
+        if outcome in WAITING:
+            still_waiting.append(
+                {"claim": claim.id, "outcome": outcome, "reason": reason, "subject_id": each.subject_id}
+            )
+        else:
+            fingerprint = claim.fingerprint if outcome in ANSWERED else None
+            keys = _NO_KEYS if each.subject_id else _keys(claim.claim)
+            ended.append(
+                (claim.id, receipt_id, each.check_id, each.subject_id, fingerprint, outcome, reason, *keys)
+            )
+    tx.insert(claims, ended)
+    for ids in _chunks([row[0] for row in ended]):
+        tx.run(_STOP_WAITING, ids=ids)
+    tx.run_many(_KEEP_WAITING, still_waiting)
+    _conclude_receipts(tx, receipt_ids)
 
 
-def _conclude_receipts(tx: Transaction, claim_ids: Sequence[Any]) -> None:
-    # One subject can gather more claims than a statement takes parameters.
-    for start in range(0, len(claim_ids), 10_000):
-        tx.run(_CONCLUDE, ids=claim_ids[start : start + 10_000])
+def _keys(claim: Claim) -> tuple[str | None, ...]:
+    return claim.state.id, searchable(claim.state.external_id), claim.state.end_to_end_id
+
+
+def _conclude_receipts(tx: Transaction, receipt_ids: Collection[Any]) -> None:
+    """A receipt ends as the one of its claims that most needs a person."""
+    for ids in _chunks(list(receipt_ids)):
+        found = sorted(tx.run(_OUTCOMES, ids=ids).all(), key=lambda row: -_URGENCY[row[1]])
+        alike = defaultdict(list)
+        for id, ending in {id: (outcome, reason) for id, outcome, reason in found}.items():
+            alike[ending].append(id)
+        for (outcome, reason), same in alike.items():
+            tx.run(_CONCLUDE, ids=same, outcome=outcome, reason=reason)
+
+
+def _chunks(ids: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (ids[start : start + CHUNK] for start in range(0, len(ids), CHUNK))

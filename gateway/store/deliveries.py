@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 from sqlalchemy import Text, bindparam, exists, literal_column, select
 
 from gateway.store.database import Transaction
 from gateway.store.ids import new_id
-from gateway.store.queue import FRESH, RETRY, Queue
+from gateway.store.queue import RETRY, Queue, fresh
 from gateway.store.tables import attempts, consumers, deliveries, events
 
 # A literal, so that the planner can use the partial index.
@@ -80,20 +80,8 @@ def add(tx: Transaction, consumer: str, placed: Sequence[tuple[int, int | None]]
     busy = set(tx.run(_BUSY_SUBJECTS, to=consumer, subjects=[subject for _, subject in placed]).scalars())
     rows = []
     for position, subject in placed:
-        rows.append(
-            {
-                "id": new_id(),
-                "consumer": consumer,
-                "position": position,
-                "subject_id": subject,
-                "state": "pending",
-                "created_at": tx.now,
-                "priority": FRESH,
-                "due_at": None if subject and subject in busy else tx.now,
-                "failures": 0,
-                "not_before": 0.0,
-            }
-        )
+        due_at = None if subject and subject in busy else tx.now
+        rows.append((new_id(), consumer, position, subject, "pending", tx.now, *fresh(due_at)))
         busy.add(subject)
     tx.insert(deliveries, rows)
     tx.topics.add(topic(consumer))
@@ -105,7 +93,7 @@ def events_at(tx: Transaction, positions: Collection[int]) -> dict[int, tuple[st
 
 
 def add_attempts(tx: Transaction, new: Sequence[Attempt]) -> None:
-    tx.insert(attempts, [asdict(attempt) for attempt in new])
+    tx.insert(attempts, [astuple(attempt) for attempt in new])
 
 
 def mark_delivered(tx: Transaction, consumer: str, subjects_by_id: dict[int, int | None]) -> None:

@@ -34,23 +34,7 @@ def publish(tx: Transaction, new: Sequence[NewEvent]) -> None:
         return
     last = tx.run(_TAKE_POSITIONS, count=len(new)).scalar_one()
     placed = list(enumerate(new, last - len(new) + 1))
-    tx.insert(
-        events,
-        [
-            {
-                "position": position,
-                "id": each.event.id,
-                "type": each.event.type,
-                "source": each.event.source,
-                "subject_id": each.subject_id,
-                "sequence": each.event.sequence,
-                "reading_id": each.reading_id,
-                "created_at": tx.now,
-                "body": _encode(each.event),
-            }
-            for position, each in placed
-        ],
-    )
+    tx.insert(events, [_row(position, each, tx.now) for position, each in placed])
     for consumer, patterns, sources in tx.run(_SUBSCRIBERS).all():
         types = set(types_matching(patterns))
         wanted = [
@@ -63,3 +47,18 @@ def publish(tx: Transaction, new: Sequence[NewEvent]) -> None:
         (logging.INFO, event.type, {"id": event.id, "source": event.source, "receipts": event.receipts})
         for event in (each.event for each in new if each.subject_id)
     ]
+
+
+def _row(position: int, new: NewEvent, now: float) -> tuple[object, ...]:
+    event = new.event
+    return (
+        position,
+        event.id,
+        event.type,
+        event.source,
+        new.subject_id,
+        event.sequence,
+        new.reading_id,
+        now,
+        _encode(event),
+    )

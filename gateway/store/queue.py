@@ -15,6 +15,11 @@ FRESH, RETRY = 0, 1
 Leases = Mapping[int, int]
 
 
+def fresh(due_at: float | None) -> tuple[object, ...]:
+    """The queue's columns of a new row."""
+    return FRESH, due_at, None, 0, 0.0
+
+
 class Queue:
     def __init__(self, topic: str, table: Table, *mine: ColumnElement[bool]) -> None:
         self.topic = topic

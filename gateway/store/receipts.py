@@ -68,40 +68,18 @@ def outcome_is(outcome: str) -> ColumnElement[bool]:
 
 
 def add(tx: Transaction, batch: Sequence[Receipt]) -> None:
-    tx.insert(
-        receipts,
-        [
-            {
-                "id": each.id,
-                "source": each.source,
-                "size": each.size,
-                "parsed": each.rejected_for is not None,
-                "outcome": "rejected" if each.rejected_for else "pending",
-                "reason": each.rejected_for,
-                "reference": searchable(each.reference),
-            }
-            for each in batch
-        ],
-    )
-    tx.insert(
-        requests,
-        [
-            {
-                "receipt_id": each.id,
-                "received_at": each.received_at,
-                "body_sha256": hashlib.sha256(each.body).digest(),
-                "secret_fingerprint": each.secret_fingerprint,
-                "rejected_for": each.rejected_for,
-                "socket_address": each.socket_address,
-                "client_address": each.client_address,
-                "path": each.path,
-                "query": each.query,
-                "headers": each.headers,
-                "body": each.body,
-            }
-            for each in batch
-        ],
-    )
+    changing, fixed = [], []
+    for each in batch:
+        id, reason = each.id, each.rejected_for
+        outcome = "rejected" if reason else "pending"
+        changing.append(
+            (id, each.source, each.size, bool(reason), outcome, reason, searchable(each.reference))
+        )
+        verdict = each.received_at, hashlib.sha256(each.body).digest(), each.secret_fingerprint, reason
+        origin = each.socket_address, each.client_address
+        fixed.append((id, *verdict, *origin, each.path, each.query, each.headers, each.body))
+    tx.insert(receipts, changing)
+    tx.insert(requests, fixed)
     tx.topics.update(topic(source) for source in {each.source for each in batch if not each.rejected_for})
 
 

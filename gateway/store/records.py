@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Select, or_, select, union
+from sqlalchemy import Select, or_, select
 
 from gateway.store.database import Record, Transaction
 from gateway.store.ids import first_id_at, parse_id, searchable
@@ -20,12 +20,14 @@ from gateway.store.tables import (
     receipts,
     requests,
     subjects,
+    waiting_claims,
 )
 
 Found = Sequence[Record]
 # A search stops at this many of each thing.
 MOST = 1000
 
+_CLAIMS = claims, waiting_claims
 _RECEIPTS = select(receipts, *requests.c["received_at", "body_sha256"]).join(
     requests, requests.c.receipt_id == receipts.c.id
 )
@@ -97,34 +99,38 @@ def follow(tx: Transaction, reference: str) -> Trail:
         tx,
         select(receipts.c.id).where(receipts.c.id == parse_id("rcp", reference)),
         select(receipts.c.id).where(receipts.c.reference == key),
-        select(claims.c.receipt_id).where(_named(claims, key)),
+        *(select(table.c.receipt_id).where(_named(table, key)) for table in _CLAIMS),
     )
-    found = _with_linked(
+    named_subjects = _values(
         tx,
-        _values(
-            tx,
-            select(subjects.c.id).where(_named(subjects, key)),
-            select(events.c.subject_id).where(events.c.id == key),
-            select(claims.c.subject_id).where(claims.c.receipt_id.in_(named_receipts)),
-        ),
+        select(subjects.c.id).where(_named(subjects, key)),
+        select(events.c.subject_id).where(events.c.id == key),
+        *(select(table.c.subject_id).where(table.c.receipt_id.in_(named_receipts)) for table in _CLAIMS),
     )
+    found = _with_linked(tx, named_subjects)
     ids = [subject.id for subject in found]
-    theirs = claims.c.subject_id.in_(ids) | claims.c.receipt_id.in_(named_receipts)
-    their_receipts = union(
-        select(claims.c.receipt_id).where(theirs),
-        select(receipts.c.id).where(receipts.c.id.in_(named_receipts)),
-    )
+    their_claims = [
+        claim
+        for table in _CLAIMS
+        for claim in _all(
+            tx,
+            select(*table.c["id", "receipt_id", "check_id"]).where(
+                table.c.subject_id.in_(ids) | table.c.receipt_id.in_(named_receipts)
+            ),
+        )
+    ]
+    their_receipts = named_receipts | {claim.receipt_id for claim in their_claims}
     their_events = _all(tx, select(events).where(events.c.subject_id.in_(ids) | (events.c.id == key)))
-    their_readings = union(
-        select(readings.c.id).where(readings.c.check_id.in_(select(claims.c.check_id).where(theirs))),
-        select(events.c.reading_id).where(events.c.subject_id.in_(ids)),
+    their_readings = or_(
+        readings.c.check_id.in_({claim.check_id for claim in their_claims}),
+        readings.c.id.in_({event.reading_id for event in their_events}),
     )
     positions = [event.position for event in their_events]
     their_deliveries = _all(tx, select(deliveries).where(deliveries.c.position.in_(positions)))
     return Trail(
         subjects=found,
         receipts=_all(tx, _RECEIPTS.where(receipts.c.id.in_(their_receipts))),
-        readings=_all(tx, select(readings).where(readings.c.id.in_(their_readings))),
+        readings=_all(tx, select(readings).where(their_readings)),
         events=their_events,
         deliveries=their_deliveries,
         attempts=_all(

@@ -16,7 +16,7 @@ def enrol(tx: Transaction, source_names: Collection[str], configured: Collection
     """Make the rows match the configuration. Whoever left it keeps its row and its work."""
     known = first_runs(tx)
     new = [name for name in source_names if name not in known]
-    tx.insert(sources, [{"name": name, "first_run_at": tx.now, "configured": True} for name in new])
+    tx.insert(sources, [(name, tx.now, True) for name in new])
     tx.run(sources.update().values(configured=sources.c.name.in_(source_names)))
     tx.run(consumers.update(), pushed=False)
     for consumer in configured:

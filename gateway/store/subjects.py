@@ -24,6 +24,7 @@ _NAMED = (
     .order_by(subjects.c.id)
     .with_for_update()
 )
+_CHANGING = "external_id", "end_to_end_id", "payment_id", "known"
 _UPDATE = subjects.update().where(subjects.c.id == bindparam("subject"))
 
 
@@ -71,20 +72,10 @@ class Subjects:
             if subject == self._stored.get(name):
                 continue
             state = subject.state
-            row = {
-                "external_id": searchable(state.external_id),
-                "end_to_end_id": state.end_to_end_id,
-                "payment_id": state.payment_id,
-                "known": _encode(subject),
-            }
+            row = searchable(state.external_id), state.end_to_end_id, state.payment_id, _encode(subject)
             if name in self._stored:
-                changed.append({"subject": self.ids[name], **row})
+                changed.append(dict(zip(_CHANGING, row, strict=True), subject=self.ids[name]))
             else:
-                identity = {
-                    "provider": subject.provider,
-                    "kind": state.kind,
-                    "provider_id": searchable(state.id),
-                }
-                new.append({"id": self.ids[name], **identity, **row})
+                new.append((self.ids[name], subject.provider, state.kind, searchable(state.id), *row))
         self._tx.insert(subjects, new)
         self._tx.run_many(_UPDATE, changed)

@@ -52,6 +52,22 @@ def _queue_columns() -> list[Column[Any]]:
     ]
 
 
+def _claim_columns() -> list[Column[Any]]:
+    return [
+        _key(),
+        Column("receipt_id", Id),
+        Column("check_id", Id),
+        Column("subject_id", Id),
+        Column("fingerprint", LargeBinary),
+        _required("outcome", Text),
+        Column("reason", Text),
+        # These find a claim that has no subject.
+        Column("provider_id", Text),
+        Column("external_id", Text),
+        Column("end_to_end_id", Text),
+    ]
+
+
 sources = Table(
     "sources",
     metadata,
@@ -119,27 +135,25 @@ rejections = Table(
     _required("dropped", BigInteger),
 )
 
+# A claim moves from here to `claims` when it is answered. The table stays small, so searches scan it.
+waiting_claims = Table(
+    "waiting_claims",
+    metadata,
+    *_claim_columns(),
+    _required("created_at", Double),
+    _required("content", LargeBinary),
+    Index("waiting_claims_receipt", "receipt_id"),
+    Index("waiting_claims_check", "check_id"),
+)
+
 claims = Table(
     "claims",
     metadata,
-    _key(),
-    Column("receipt_id", Id),
-    Column("check_id", Id),
-    Column("subject_id", Id),
-    _required("created_at", Double),
-    Column("fingerprint", LargeBinary),
-    _required("outcome", Text),
-    Column("reason", Text),
-    # These find a claim until it has a subject.
-    Column("provider_id", Text),
-    Column("external_id", Text),
-    Column("end_to_end_id", Text),
-    # Cleared once the claim is answered.
-    Column("content", LargeBinary),
+    *_claim_columns(),
     Index("claims_receipt", "receipt_id"),
     *(
-        _sparse("claims", column)
-        for column in ("check_id", "subject_id", "fingerprint", "provider_id", "external_id", "end_to_end_id")
+        _sparse("claims", name)
+        for name in ("subject_id", "fingerprint", "provider_id", "external_id", "end_to_end_id")
     ),
 )
 

@@ -13,7 +13,15 @@ import uvicorn
 from fastapi import FastAPI, HTTPException, Request
 
 port, world, database, secret = sys.argv[1:]
-queue = asyncio.Queue()
+queue, writing = asyncio.Queue(), asyncio.Lock()
+
+
+async def commit(db, statement, *values):
+    # The connection is shared, so without the lock one request would commit the others' rows.
+    async with writing:
+        cursor = await db.execute(statement, values)
+        await db.commit()
+        return cursor
 
 
 async def work(db, client):
@@ -23,8 +31,7 @@ async def work(db, client):
         payment = answer.json()["data"]
         if payment["status"] == "completed":
             await client.post(f"{world}/events", json=payment, headers={"webhook-id": payment["id"]})
-        await db.execute("UPDATE receipts SET done = 1 WHERE id = ?", (row,))
-        await db.commit()
+        await commit(db, "UPDATE receipts SET done = 1 WHERE id = ?", row)
 
 
 @asynccontextmanager
@@ -58,8 +65,7 @@ async def receive(request: Request):
         raise HTTPException(401)
     claim, db = json.loads(body), request.state.db
     key = f"{claim['id']}/{claim['updatedAt']}"
-    cursor = await db.execute("INSERT OR IGNORE INTO receipts (key, body) VALUES (?, ?)", (key, body))
-    await db.commit()
+    cursor = await commit(db, "INSERT OR IGNORE INTO receipts (key, body) VALUES (?, ?)", key, body)
     if cursor.rowcount:
         queue.put_nowait((cursor.lastrowid, claim))
     return {"received": True}

@@ -1,4 +1,4 @@
-"""`make bench`: the gateway beside a plain FastAPI receiver, on loopback. It reads memory from Linux's /proc."""
+"""The gateway beside a plain FastAPI receiver, on loopback. Memory is read from Linux's /proc."""
 
 import argparse
 import os

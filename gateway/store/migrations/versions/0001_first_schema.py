@@ -86,17 +86,14 @@ def upgrade() -> None:
         sa.Column("receipt_id", ID, nullable=True),
         sa.Column("check_id", ID, nullable=True),
         sa.Column("subject_id", ID, nullable=True),
-        sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("fingerprint", sa.LargeBinary(), nullable=True),
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("provider_id", sa.Text(), nullable=True),
         sa.Column("external_id", sa.Text(), nullable=True),
         sa.Column("end_to_end_id", sa.Text(), nullable=True),
-        sa.Column("content", sa.LargeBinary(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("claims_check_id", "claims", ["check_id"], **where("check_id IS NOT NULL"))
     op.create_index("claims_end_to_end_id", "claims", ["end_to_end_id"], **where("end_to_end_id IS NOT NULL"))
     op.create_index("claims_external_id", "claims", ["external_id"], **where("external_id IS NOT NULL"))
     op.create_index("claims_fingerprint", "claims", ["fingerprint"], **where("fingerprint IS NOT NULL"))
@@ -237,4 +234,22 @@ def upgrade() -> None:
     op.create_index("subjects_external_id", "subjects", ["external_id"], **where("external_id IS NOT NULL"))
     op.create_index("subjects_one_per_id", "subjects", ["provider_id", "provider", "kind"], unique=True)
     op.create_index("subjects_payment_id", "subjects", ["payment_id"], **where("payment_id IS NOT NULL"))
+    op.create_table(
+        "waiting_claims",
+        sa.Column("id", ID, autoincrement=False, nullable=False),
+        sa.Column("receipt_id", ID, nullable=True),
+        sa.Column("check_id", ID, nullable=True),
+        sa.Column("subject_id", ID, nullable=True),
+        sa.Column("fingerprint", sa.LargeBinary(), nullable=True),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("provider_id", sa.Text(), nullable=True),
+        sa.Column("external_id", sa.Text(), nullable=True),
+        sa.Column("end_to_end_id", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("waiting_claims_check", "waiting_claims", ["check_id"])
+    op.create_index("waiting_claims_receipt", "waiting_claims", ["receipt_id"])
     op.execute("INSERT INTO counters (name, value) VALUES ('events', 0), ('probes', 0)")
