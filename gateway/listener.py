@@ -14,6 +14,8 @@ from gateway.errors import GatewayError
 # Everything in a request but its body.
 MAX_HEAD = 64 * 2**10
 DRAIN_SECONDS = 5
+# Longer than the minute for which proxies keep a connection, so that they never lose the race.
+KEEP_ALIVE = 75
 
 
 def bind(host: str, port: int, key: str) -> socket.socket:
@@ -39,8 +41,6 @@ async def listen(app: Any, sock: socket.socket, stopping: asyncio.Event, request
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        # Longer than the minute for which proxies keep a connection, so that they never lose the race.
-        timeout_keep_alive=75,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     server = _Server(config)
@@ -90,6 +90,7 @@ class _Limited(HttpToolsProtocol):
         super().connection_made(transport)
         # When the request now arriving began; None between requests.
         self._since: float | None = self.loop.time()
+        self._idle_since = self._since
         self._overhead = 0
         self._joined = _Joined(transport)
         self._check_time()
@@ -131,18 +132,26 @@ class _Limited(HttpToolsProtocol):
 
     def on_response_complete(self) -> None:
         self._joined.flush()
-        super().on_response_complete()
+        if self.pipeline:
+            super().on_response_complete()
+        else:
+            # uvicorn would start a timer for each request, where _check_time needs one in all.
+            self.flow.resume_reading()
+            self._idle_since = self.loop.time()
 
     def send_400_response(self, msg: str) -> None:
         if not self.transport.is_closing():
             super().send_400_response(msg)
 
     def _check_time(self) -> None:
-        left = self.request_timeout - (self.loop.time() - self._since if self._since else 0)
-        if left > 0:
-            self._timer = self.loop.call_later(left + 0.01, self._check_time)
-        else:
+        now = self.loop.time()
+        left = self.request_timeout - (now - self._since if self._since else 0)
+        if left <= 0:
             self._refuse(408)
+        elif not self._since and self.cycle.response_complete and now > self._idle_since + KEEP_ALIVE:
+            self.transport.close()
+        else:
+            self._timer = self.loop.call_later(left + 0.01, self._check_time)
 
     def _refuse(self, status: int) -> None:
         if not self.transport.is_closing():

@@ -12,6 +12,7 @@ from gateway.store.receipts import Receipt
 DEADLINE = 3.5
 # With this many senders waiting, the worker steps back.
 BURST = 16
+FULL_GROUP = 256
 MOST_WAITING = 10_000
 MOST_WAITING_BYTES = 32 * 2**20
 
@@ -47,8 +48,9 @@ class GroupCommit:
         return group.stored
 
     async def _commit_all(self) -> None:
-        while group := self._next:
-            self._next = None
+        while self._next:
+            await _let_in_arrivals(self._next)
+            group, self._next = self._next, None
             if group.over.is_set():
                 continue
             try:
@@ -66,3 +68,13 @@ class GroupCommit:
         if len(batch) + len(self._next.receipts if self._next else ()) >= BURST:
             self._store.note_burst()
         receipts.add(tx, batch)
+
+
+async def _let_in_arrivals(group: _Group) -> None:
+    """No timer: only requests that have already reached a socket get to join."""
+    seen = 0
+    while seen < len(group.receipts) < FULL_GROUP:
+        seen = len(group.receipts)
+        # One turn of the loop reads the sockets, and the next runs their handlers.
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)

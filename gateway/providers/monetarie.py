@@ -83,7 +83,7 @@ class Monetarie(Provider):
         *(
             "original_end_to_end_id",
             "return_id",
-            "refunded_amount",
+            "return_amount",
             "infraction_id",
             "block_id",
             "analysis_result",
@@ -172,9 +172,13 @@ class Monetarie(Provider):
         )
 
     def _return(self, body: Document, is_credit: bool) -> Claim:
-        amount = self._money(body, "refunded_amount", "amount")
+        amount = self._money(body, "return_amount", "amount", "refunded_amount")
         if not amount:
             raise Unreadable("amount is missing")
+        if body.get("return_amount") is None and self._money(body, "refunded_amount") not in (None, amount):
+            raise Unreadable(
+                "amount and refunded_amount differ; say which is this return's in fields.return_amount"
+            )
         # A return's own end-to-end id starts with D, and the original's with E.
         ids = [found for name in ORIGINAL_END_TO_END_ID if (found := body.id(name))]
         own = next((each for each in ids if each.startswith("D")), None)

@@ -1,0 +1,135 @@
+"""A merchant's first hour: the demo, then init, sandbox and serve with a consumer of their own."""
+
+import json
+import re
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from decimal import Decimal
+from pathlib import Path
+
+import httpx
+import pytest
+
+from gateway.errors import GatewayError
+from gateway.sandbox.demo import Story
+from gateway.sandbox.stage import Stage
+from tests.support.gateway import command
+from tests.support.servers import eventually
+
+
+@pytest.fixture(scope="module")
+def stage(tmp_path_factory):
+    with (stage := Stage(tmp_path_factory.mktemp("sandbox"))).running():
+        yield stage
+
+
+def settled(stage):
+    status = stage.ask("/v1/status")
+    return not any(each["backlog"] for each in status["sources"] + status["consumers"])
+
+
+def test_the_demo_tells_its_story_and_cleans_up(tmp_path):
+    demo = command("demo", text=True, cwd=tmp_path, env={"TMPDIR": str(tmp_path)})
+    assert (demo.returncode, demo.stderr) == (0, "")
+    assert "6 orders released for 6 payments" in demo.stdout
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_demo_fails_on_what_it_did_not_expect(stage):
+    story = Story(stage, print, print)
+    story.payment("monkeypay", "once", "1.00")
+    story.books()
+    stage.shop.events.append(stage.shop.events[-1])
+    with pytest.raises(GatewayError, match="2 orders released for 1 payments"):
+        story.books()
+
+
+def test_init_writes_a_private_valid_file_with_fresh_secrets_and_never_overwrites(tmp_path):
+    assert command("check", cwd=tmp_path).returncode == 2
+    assert [command("init", cwd=tmp_path).returncode for _ in range(2)] == [0, 1]
+    path = tmp_path / "config/gateway.toml"
+    assert path.stat().st_mode & 0o777 == 0o600
+    secrets = re.findall(r"[0-9a-f]{48}", path.read_text())
+    assert len(set(secrets)) == len(secrets) == 8
+    assert json.loads(command("check", "--json", env={"GATEWAY_CONFIG": str(path)}).stdout)["warnings"] == []
+    assert "gateway serve" in command("status", cwd=tmp_path, text=True).stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "new", "steps", "types", "balance"),
+    [
+        ("monkeypay", {}, "process succeed refund", "pending processing succeeded refunded", 0),
+        ("monkeypay", {"payout": True}, "fail", "pending failed", 0),
+        ("monkeypay", {}, "succeed dispute defend resolve", "pending succeeded opened updated closed", 10),
+        ("celcoin", {}, "process succeed", "pending authorised processing consumed succeeded", 10),
+        ("celcoin", {}, "fail", "pending consumed failed", 0),
+        ("celcoin", {}, "expire", "pending expired", 0),
+        ("monetarie", {}, "cancel", "pending cancelled", 0),
+        (
+            "monetarie",
+            {},
+            "succeed dispute defend resolve",
+            "pending succeeded opened placed defended closed closed",
+            10,
+        ),
+        ("monetarie", {"payout": True}, "process succeed refund", "pending processing succeeded refunded", 0),
+        ("monetarie", {"payout": True}, "fail", "pending failed", 0),
+        ("monetarie", {"payout": True, "internal": True}, "succeed", "succeeded", -10),
+    ],
+)
+def test_each_stand_in_drives_the_gateway(stage, source, new, steps, types, balance):
+    stage.shop.events.clear()
+    id = stage.sandbox.create(source, amount="10", repeat=2, **new)["payment"]["id"]
+    for step in steps.split():
+        eventually(lambda: settled(stage))
+        stage.sandbox.step(id, step, repeat=2)
+    eventually(lambda: settled(stage))
+    assert sorted(event["type"].partition(".")[2] for event in stage.shop.events) == sorted(types.split())
+    assert sum(Decimal(event["data"].get("balance_change", 0)) for event in stage.shop.events) == balance
+    assert stage.ask("/v1/status")["alerts"] == []
+
+
+def test_the_commands_make_trouble_on_request(stage):
+    def sandbox(*arguments):
+        return command("sandbox", *arguments, "--config", stage.config, text=True)
+
+    stage.shop.events.clear()
+    before = stage.sandbox.counts("monetarie")["lookups"]
+    assert "No webhook" in sandbox("create", "monetarie", "--external-id", "o1", "--drop").stdout
+    assert "not succeeded yet" in sandbox("refund", "o1").stderr
+    assert sandbox("break", "monetarie", "--status", 429, "--retry-after", 1).returncode == 0
+    assert "answered 200" in sandbox("succeed", "o1", "--lag", 2).stdout
+    eventually(lambda: "payment.succeeded" in [event["type"] for event in stage.shop.events])
+    assert stage.sandbox.counts("monetarie")["lookups"] - before >= 2
+    assert "answered 401" in sandbox("pay", "celcoin", "--forge").stdout
+    assert "answered 200" in sandbox("test", "monkeypay").stdout
+
+
+def test_the_consumer_in_the_docs_releases_an_order_once(gateway, tmp_path):
+    code = re.search(
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/events.md").read_text(), re.S
+    )[1]
+    (tmp_path / "consumer.py").write_text(code.replace("8000", str(gateway.shop.port)))
+    gateway.outcomes(id := gateway.start().pay())
+    gateway.shop.wait(id, "payment.succeeded")
+    gateway.shop.stop()
+    with ExitStack() as stack:
+        options = {"cwd": tmp_path, "env": {"ORDERS_SECRET": gateway.shop.secret}, "stdout": subprocess.PIPE}
+        consumer = stack.enter_context(
+            subprocess.Popen([sys.executable, "-u", "consumer.py"], text=True, **options)
+        )
+        stack.callback(consumer.terminate)
+        sent = gateway.shop.seen[0]
+
+        def post(body=sent.body):
+            with suppress(httpx.ConnectError):
+                return httpx.post(
+                    gateway.shop.url, content=body, headers=sent.headers, trust_env=False
+                ).status_code
+
+        assert (eventually(post), post(), post(sent.body.replace(b"42.70", b"99.70"))) == (204, 204, 401)
+        other = gateway.pay()
+        gateway.drained()
+        consumer.terminate()
+        assert re.findall(r"release (\S+)", consumer.stdout.read()) == [f"order-{id}", f"order-{other}"]

@@ -1,0 +1,170 @@
+"""The real gateway, as processes, with a source for each provider and one consumer."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+
+from gateway.sandbox.stage import free_ports
+from tests.support.servers import CONSUMER_SECRET, Api, Consumer, eventually
+from tests.support.webhooks import SECRET, as_bytes, new_id, sign, transaction
+
+AUDITOR, OPERATOR = "auditor-token-0123456789", "operator-token-0123456789"
+PROVIDERS = ("monkeypay", "celcoin", "monetarie")
+
+
+def command(*arguments, **options):
+    return subprocess.run(
+        [sys.executable, "-m", "gateway", *map(str, arguments)], capture_output=True, timeout=60, **options
+    )
+
+
+def flatten(table, prefix=""):
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def as_toml(settings):
+    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items() if value is not None)
+
+
+class Gateway:
+    def __init__(self, folder, database_url, api=None):
+        self.folder, self.api, self.shop = folder, api or Api(), Consumer()
+        self.config, self.processes = folder / "gateway.toml", []
+        self.port, admin_port = free_ports(2)
+        self.edge = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", trust_env=False, timeout=10)
+        self.admin = httpx.Client(base_url=f"http://127.0.0.1:{admin_port}", trust_env=False, timeout=10)
+        self.admin.headers["authorization"] = f"Bearer {AUDITOR}"
+        api = {
+            "base_url": self.api.url,
+            "client_id": "client",
+            "client_secret": "api-secret",
+            "rate_limit": 0,
+        }
+        source = {"secrets": [SECRET], "start_at": "2026-01-01T00:00:00Z", "api": api}
+        tokens = {
+            "audit": {"role": "auditor", "token": AUDITOR},
+            "ops": {"role": "operator", "token": OPERATOR},
+        }
+        shop = {"url": self.shop.url, "secrets": [CONSUMER_SECRET], "events": ["*"], "retry": ["200ms"]}
+        self.settings = {}
+        self.set(
+            {
+                "server.listen": f"127.0.0.1:{self.port}",
+                "admin": {"listen": f"127.0.0.1:{admin_port}", "tokens": tokens},
+                "database.url": database_url,
+                "sources": {name: {"provider": name, **source} for name in PROVIDERS},
+                "consumers.shop": shop,
+            }
+        )
+
+    def set(self, settings):
+        """None removes a key, or a whole table."""
+        for key, value in flatten(settings):
+            self.settings = {
+                old: kept for old, kept in self.settings.items() if not old.startswith(key + ".")
+            }
+            self.settings[key] = value
+        self.config.write_text(as_toml(self.settings))
+
+    def start(self, role="all"):
+        with (self.folder / "log").open("ab") as log:
+            arguments = [sys.executable, "-m", "gateway", "serve", "--config", self.config, "--role", role]
+            self.processes.append(process := subprocess.Popen(arguments, stderr=log, start_new_session=True))
+
+        def ready(client):
+            assert process.poll() is None, self.log
+            with suppress(httpx.TransportError):
+                return client.get("/readyz").is_success
+
+        for client in {"edge": [self.edge], "worker": [self.admin], "all": [self.edge, self.admin]}[role]:
+            eventually(lambda client=client: ready(client))
+        return self
+
+    def stop(self):
+        """Returns the exit codes."""
+        processes, self.processes = self.processes, []
+        for process in processes:
+            process.terminate()
+        return [process.wait(20) for process in processes]
+
+    def kill(self):
+        while self.processes:
+            with suppress(ProcessLookupError):
+                os.killpg(self.processes[-1].pid, signal.SIGKILL)
+            self.processes.pop().wait()
+
+    def close(self):
+        self.kill()
+        for client in (self.edge, self.admin):
+            client.close()
+        for server in (self.api, self.shop):
+            server.stop()
+
+    def pids(self):
+        """The first process, its child, and so on."""
+        found = [self.processes[-1].pid]
+        while child := subprocess.run(["pgrep", "-P", str(found[-1])], capture_output=True).stdout:
+            found.append(int(child))
+        return found
+
+    @property
+    def log(self):
+        return Path(self.folder / "log").read_text()
+
+    def run(self, *arguments):
+        return command(*arguments, "--config", self.config, text=True)
+
+    def post(self, body, source="monkeypay", headers=None):
+        provider = self.settings[f"sources.{source}.provider"]
+        headers = sign(provider, body) if headers is None else headers
+        return self.edge.post(f"/webhooks/{source}", content=as_bytes(body), headers=headers)
+
+    def send(self, body, source="monkeypay"):
+        assert self.post(body, source).status_code == 200
+
+    def know(self, body):
+        """Let MonkeyPay's API show this transaction."""
+        self.api.records[f"external-id/{body['externalId']}"] = {"error": False, "data": body}
+        return body
+
+    def pay(self, **more):
+        self.send(self.know(transaction(id := new_id(), **more)))
+        return id
+
+    def get(self, path, **query):
+        return self.admin.get(f"/v1/{path}", params=query).raise_for_status().json()
+
+    def outcomes(self, reference, count=1):
+        """Of its receipts, once that many have ended."""
+
+        def ended():
+            found = [each["outcome"] for each in self.get("trace", q=reference)["receipts"]]
+            return len(found) >= count and "pending" not in found and found
+
+        return eventually(ended)
+
+    def latest_receipt(self, **filters):
+        return eventually(lambda: self.get("receipts", limit=1, **filters)["items"])[0]
+
+    def alerts(self, type):
+        return [alert for alert in self.get("status")["alerts"] if alert["type"] == type]
+
+    def alert(self, type, about=None):
+        return eventually(lambda: [each for each in self.alerts(type) if about in (None, *each["about"])])[0]
+
+    def drained(self):
+        def idle():
+            status = self.get("status")
+            return not any(each["backlog"] for each in status["sources"] + status["consumers"])
+
+        eventually(idle, 40)
