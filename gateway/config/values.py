@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 from urllib.parse import urlsplit
 
+import httpx
+
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 Parser = Callable[[object, Path], object]
 
@@ -139,8 +141,8 @@ def _url(value: object, folder: Path) -> Hidden:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in url
-        (parts.hostname or "").encode("idna")
-    except ValueError:
+        httpx.URL(url).host.encode("idna")
+    except (ValueError, httpx.InvalidURL):
         valid = False
     if not valid:
         raise ValueError('write a whole URL, such as "https://example.com/path"')

@@ -39,11 +39,14 @@ class Claim(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
 
     @property
+    def says_paid(self) -> bool:
+        return self.state.status == "succeeded" and not self.incidental
+
+    @property
     def check_key(self) -> str:
         """Claims with one key share one call."""
-        state = self.state
-        name = state.id or state.end_to_end_id or state.external_id or ""
-        return f"{self.lookup or state.kind}/{name!a}"
+        name = hashlib.sha256((self.state.best_key or "").encode()).hexdigest()[:32]
+        return f"{self.lookup or self.state.kind}/{name}"
 
     def fingerprint(self, provider: str) -> bytes | None:
         """Equal for repeats. None if all it says is "look again", which is never a repeat."""

@@ -79,6 +79,10 @@ class State(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.kind is None or self.kind in MONEY_KINDS
 
     @property
+    def best_key(self) -> str | None:
+        return self.id or self.end_to_end_id or self.external_id
+
+    @property
     def settled(self) -> bool:
         return self.status in SETTLED
 
@@ -116,6 +120,11 @@ class State(Struct, frozen=True, omit_defaults=True, gc=False):
         return (
             claimed.id is None and claimed.external_id is not None and claimed.external_id == self.external_id
         )
+
+    def is_same_pix(self, other: "State") -> bool:
+        """A provider may give one Pix two ids, as a charge and as a transfer. It still settles once."""
+        ours = self.kind, self.end_to_end_id, self.external_id
+        return self.is_money and all(ours) and ours == (other.kind, other.end_to_end_id, other.external_id)
 
     def is_subject_of(self, claimed: "State") -> bool:
         same_kind = self.is_money if claimed.kind is None else claimed.kind == self.kind

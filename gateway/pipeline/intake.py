@@ -30,12 +30,32 @@ async def run_intake(store: Store, source: Provider, stopping: asyncio.Event) ->
         try:
             if batch := await store.read(receipts.unparsed, source.name, BATCH, BATCH_BYTES):
                 new = [claim for receipt in batch for claim in _claims_of(source, receipt)]
-                await store.write(_record, source.name, new)
+                await _commit(store, source.name, new)
                 if len(batch) == BATCH or sum(len(receipt.body) for receipt in batch) > BATCH_BYTES / 2:
                     bell.set()
         except StoreUnavailable as error:
             log.error("the worker can't commit", topic=receipts.topic(source.name), cause=str(error))
             await asyncio.sleep(1)
+
+
+async def _commit(store: Store, source: str, new: Sequence[claims.NewClaim]) -> None:
+    """A receipt whose claims can't be stored fails alone."""
+    try:
+        await store.write(_record, source, new)
+    except StoreUnavailable:
+        raise
+    except Exception:
+        receipt_ids = dict.fromkeys(each.receipt_id for each in new)
+        for id in receipt_ids:
+            if len(receipt_ids) > 1:
+                await _commit(store, source, [each for each in new if each.receipt_id == id])
+            else:
+                await store.write(_record, source, [claims.NewClaim(id, _failed(id), None)])
+
+
+def _failed(receipt_id: int) -> Claim:
+    log.exception("a receipt can't be mapped", receipt=format_id("rcp", receipt_id))
+    return Claim(State(), outcome="unrecognized", reason="mapping it failed; see the log")
 
 
 def _claims_of(source: Provider, receipt: receipts.Unparsed) -> list[claims.NewClaim]:
@@ -47,8 +67,7 @@ def _claims_of(source: Provider, receipt: receipts.Unparsed) -> list[claims.NewC
     except Unreadable as error:
         found = [Claim(State(), outcome="unrecognized", reason=str(error))]
     except Exception:
-        log.exception("a receipt can't be mapped", receipt=format_id("rcp", receipt.id))
-        found = [Claim(State(), outcome="unrecognized", reason="mapping it failed; see the log")]
+        found = [_failed(receipt.id)]
     new = []
     for claim in found:
         if claim.state.kind == "test":

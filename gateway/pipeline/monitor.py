@@ -8,6 +8,7 @@ from typing import Any
 from gateway.config.settings import Consumer
 from gateway.errors import StoreUnavailable
 from gateway.model.alert import Alert
+from gateway.model.patience import LONGEST_UNCONFIRMED_WAIT
 from gateway.store import alerts, health
 from gateway.store.database import Store, Transaction
 
@@ -69,7 +70,8 @@ def _is_cured(tx: Transaction, alert: Any, paused: set[str]) -> bool:
         case "alert.unconfirmed":
             return not health.has_receipts(tx, alert.source, "unconfirmed")
         case "alert.unrecognized" if alert.key.endswith("/reading"):
-            return not health.has_waiting_work(tx, alert.source)
+            # One that is still unreadable is asked about at least hourly.
+            return bool(tx.now > alert.last_at + 2 * LONGEST_UNCONFIRMED_WAIT)
         case "alert.unrecognized":
             return not health.has_receipts(tx, alert.source, "unrecognized")
     return alert.type in QUIET_FOR and tx.now > alert.last_at + QUIET_FOR[alert.type]

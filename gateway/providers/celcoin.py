@@ -67,9 +67,9 @@ class Celcoin(Provider):
         },
     }
     FIELDS: ClassVar = (
-        *("access_token", "expires_in", "id", "status", "statusUpdateDateTime"),
-        *("endToEndId", "payment", "amount", "rejectionReason"),
-    )
+        "access_token", "expires_in", "id", "status", "statusUpdateDateTime", "endToEndId", "payment",
+        "amount", "rejectionReason",
+    )  # fmt: skip
 
     def claims(self, request: Request) -> list[Claim]:
         body = Document.parse(request.body, self.fields)

@@ -69,26 +69,11 @@ class Monetarie(Provider):
         "dispute": {"acknowledged": "opened", **same_names("closed", "cancelled")},
     }
     FIELDS: ClassVar = (
-        *(
-            "data",
-            "med",
-            "event_type",
-            "transaction_id",
-            "end_to_end_id",
-            "external_id",
-            "direction",
-            "status",
-        ),
-        *("amount", "fee_amount", "created_at", "completed_at", "original_transaction_id"),
-        *(
-            "original_end_to_end_id",
-            "return_id",
-            "return_amount",
-            "infraction_id",
-            "block_id",
-            "analysis_result",
-        ),
-    )
+        "data", "med", "event_type", "transaction_id", "end_to_end_id", "external_id", "direction",
+        "status", "amount", "fee_amount", "created_at", "completed_at", "original_transaction_id",
+        "original_end_to_end_id", "return_id", "return_amount", "infraction_id", "block_id",
+        "analysis_result",
+    )  # fmt: skip
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -47,9 +47,9 @@ class MonkeyPay(Provider):
         "dispute": {"open": "opened", "acknowledged": "opened", **same_names("closed", "cancelled")},
     }
     FIELDS: ClassVar = (
-        *("data", "accessToken", "expiresIn", "transactionId", "externalId", "endToEnd", "type", "status"),
-        *("amount", "refundedAmount", "createdAt", "updatedAt", "sender", "receiver", "analysisResult"),
-    )
+        "data", "accessToken", "expiresIn", "transactionId", "externalId", "endToEnd", "type", "status",
+        "amount", "refundedAmount", "createdAt", "updatedAt", "sender", "receiver", "analysisResult",
+    )  # fmt: skip
 
     def claims(self, request: Request) -> list[Claim]:
         body = Document.parse(request.body, self.fields)

@@ -10,7 +10,7 @@ from gateway.model.alert import Alert
 from gateway.model.event import Event, event_id
 from gateway.model.times import format_time
 from gateway.store import events
-from gateway.store.database import Record, Transaction
+from gateway.store.database import Record, Transaction, chunks
 from gateway.store.ids import format_id, new_id, searchable
 from gateway.store.tables import alert_cases, alerts
 
@@ -51,11 +51,11 @@ def cases(tx: Transaction, id: int, limit: int) -> Sequence[str]:
 
 
 def _add_cases(tx: Transaction, id: int, about: set[str | None]) -> None:
-    if about:
+    for names in chunks(about):
         listed = select(alert_cases.c.about).where(
-            alert_cases.c.alert_id == id, alert_cases.c.about.in_(about)
+            alert_cases.c.alert_id == id, alert_cases.c.about.in_(names)
         )
-        tx.insert(alert_cases, [(id, each) for each in about - set(tx.run(listed).scalars())])
+        tx.insert(alert_cases, [(id, name) for name in set(names).difference(tx.run(listed).scalars())])
 
 
 def _announce(tx: Transaction, name: str, alert: Alert) -> None:

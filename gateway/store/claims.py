@@ -1,7 +1,7 @@
 """Claims, and the receipt outcomes that follow from theirs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, get_args
 
 import msgspec
@@ -11,15 +11,13 @@ from sqlalchemy import bindparam, select, union_all
 from gateway.model.claim import ANSWERED, WAITING, Claim, Outcome, WaitingClaim
 from gateway.model.decision import Verdict
 from gateway.store import checks
-from gateway.store.database import Transaction
+from gateway.store.database import Transaction, chunks
 from gateway.store.ids import format_id, new_id, parse_id, searchable
 from gateway.store.tables import claims, receipts, waiting_claims
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Claim).decode
 _NO_KEYS = None, None, None
-# One subject can gather more claims than a statement takes parameters.
-CHUNK = 10_000
 
 
 class NewClaim(Struct, gc=False):
@@ -108,7 +106,7 @@ def record(tx: Transaction, judged: Sequence[Judged]) -> None:
                 (claim.id, receipt_id, each.check_id, each.subject_id, fingerprint, outcome, reason, *keys)
             )
     tx.insert(claims, ended)
-    for ids in _chunks([row[0] for row in ended]):
+    for ids in chunks([row[0] for row in ended]):
         tx.run(_STOP_WAITING, ids=ids)
     tx.run_many(_KEEP_WAITING, still_waiting)
     _conclude_receipts(tx, receipt_ids)
@@ -120,14 +118,10 @@ def _keys(claim: Claim) -> tuple[str | None, ...]:
 
 def _conclude_receipts(tx: Transaction, receipt_ids: Collection[Any]) -> None:
     """A receipt ends as the one of its claims that most needs a person."""
-    for ids in _chunks(list(receipt_ids)):
+    for ids in chunks(receipt_ids):
         found = sorted(tx.run(_OUTCOMES, ids=ids).all(), key=lambda row: -_URGENCY[row[1]])
         alike = defaultdict(list)
         for id, ending in {id: (outcome, reason) for id, outcome, reason in found}.items():
             alike[ending].append(id)
         for (outcome, reason), same in alike.items():
             tx.run(_CONCLUDE, ids=same, outcome=outcome, reason=reason)
-
-
-def _chunks(ids: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    return (ids[start : start + CHUNK] for start in range(0, len(ids), CHUNK))

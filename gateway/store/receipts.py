@@ -97,6 +97,8 @@ def add_rejected(tx: Transaction, source: str, reason: str, batch: Sequence[Rece
         oldest = oldest.where(
             outcome_is("rejected"), receipts.c.source == source, receipts.c.reason == reason
         )
+        if kept_bytes <= REJECTED_QUOTA_BYTES:
+            oldest = oldest.limit(kept - REJECTED_QUOTA)
         evicted: list[int] = []
         for id, size in tx.run(oldest).all():
             if kept - len(evicted) <= REJECTED_QUOTA and kept_bytes <= REJECTED_QUOTA_BYTES:

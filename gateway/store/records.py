@@ -27,6 +27,7 @@ Found = Sequence[Record]
 # A search stops at this many of each thing.
 MOST = 1000
 
+_ABOUT_PAYMENTS = "dispute", "hold"
 _CLAIMS = claims, waiting_claims
 _RECEIPTS = select(receipts, *requests.c["received_at", "body_sha256"]).join(
     requests, requests.c.receipt_id == receipts.c.id
@@ -148,11 +149,14 @@ def _with_linked(tx: Transaction, ids: Collection[int]) -> Found:
     """A payment brings its consent, disputes and holds, and they bring it."""
     found = _all(tx, select(subjects).where(subjects.c.id.in_(ids)))
     payment_ids = {subject.payment_id or subject.provider_id for subject in found}
+    unnamed = {each.end_to_end_id for each in found if each.kind in _ABOUT_PAYMENTS and not each.payment_id}
     linked = or_(
         subjects.c.id.in_(ids),
         subjects.c.provider_id.in_(payment_ids),
         subjects.c.payment_id.in_(payment_ids),
-        subjects.c.end_to_end_id.in_({subject.end_to_end_id for subject in found} - {None}),
+        subjects.c.end_to_end_id.in_(unnamed),
+        subjects.c.end_to_end_id.in_({each.end_to_end_id for each in found})
+        & subjects.c.kind.in_(_ABOUT_PAYMENTS),
     )
     providers = {subject.provider for subject in found}
     return [subject for subject in _all(tx, select(subjects).where(linked)) if subject.provider in providers]

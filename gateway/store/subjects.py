@@ -19,7 +19,9 @@ _NAMED = (
     select(subjects.c.id, subjects.c.provider, subjects.c.known)
     .where(
         subjects.c.provider_id.in_(bindparam("ids", expanding=True))
+        | subjects.c.end_to_end_id.in_(bindparam("unnamed", expanding=True))
         | subjects.c.end_to_end_id.in_(bindparam("end_to_end_ids", expanding=True))
+        & subjects.c.external_id.in_(bindparam("external_ids", expanding=True))
     )
     .order_by(subjects.c.id)
     .with_for_update()
@@ -38,11 +40,15 @@ class Subjects:
         self._current: dict[str, Subject] = {}
         self._names: defaultdict[str, set[str]] = defaultdict(set)
         states = list(states)
-        ids = {state.id or state.end_to_end_id or state.external_id for state in states}
-        # A reading always gives an id, but a claim or a dispute may have only the other.
-        end_to_end_ids = {state.end_to_end_id for state in states}
+        ids = {searchable(key) for state in states for key in (state.best_key, state.end_to_end_id) if key}
+        # Those that can find their payment by nothing else.
+        unnamed = [state for state in states if not (state.id if state.is_money else state.payment_id)]
         found = tx.run(
-            _NAMED, ids=[searchable(id) for id in ids if id], end_to_end_ids=list(end_to_end_ids - {None})
+            _NAMED,
+            ids=list(ids),
+            unnamed=[state.end_to_end_id for state in unnamed if state.end_to_end_id],
+            end_to_end_ids=[state.end_to_end_id for state in states if state.end_to_end_id],
+            external_ids=[searchable(state.external_id) for state in states if state.external_id],
         )
         for id, stored_provider, known in found:
             if stored_provider == provider:
@@ -51,9 +57,7 @@ class Subjects:
                 self.put(subject)
 
     def related_to(self, states: Iterable[State]) -> list[Subject]:
-        keys = {
-            key for state in states for key in (state.id or state.external_id, state.end_to_end_id) if key
-        }
+        keys = {key for state in states for key in (state.best_key, state.end_to_end_id) if key}
         names = {name for key in keys for name in self._names.get(key, ())}
         return [self._current[name] for name in sorted(names)]
 

@@ -56,7 +56,7 @@ def test_defaults_are_safe(write, tmp_path):
         ("sources.shop.start_at", "2027-01-01T00:00:00", "zone"),
         ("sources.shop.direction", "out", "unknown key"),
         ("sources.shop.signature.signed", "{timestamp}", "{body}"),
-        ("sources.shop.statuses.PAID", "sucess", "did you mean succeeded?"),
+        ("sources.shop.statuses.PAID", "succeded", "did you mean succeeded?"),
         ("sources.shop.fields.refunded", "/x", "did you mean refundedAmount?"),
         ("sources.shop.api.base_url", "http://api.example.com", "https"),
         ("sources.shop.api.base_url", "https://me:hunter2@example.com", "password"),

@@ -113,6 +113,12 @@ def test_another_transaction_with_the_same_external_id_confirms_nothing():
     assert (history.events, history.ends) == ([], ["pending"])
 
 
+def test_one_pix_under_two_provider_ids_is_released_once():
+    keys = {"end_to_end_id": "E1", "external_id": "o1"}
+    history = History().live(payment("succeeded", **keys), payment("succeeded", id="PIXINE1", **keys))
+    assert (history.story, history.ends) == ([("succeeded", "100.00")], ["forwarded", "duplicate"])
+
+
 def test_the_readings_amount_wins():
     history = History().hear(payment("succeeded", amount="999"))
     history.read(PAID)
@@ -124,7 +130,10 @@ def test_ids_of_success_and_refunds_do_not_depend_on_the_way_there():
     long, short = History().live(payment("pending", 1), PAID, part), History().live(part)
     assert [event.id for event in long.events[1:]] == [event.id for event in short.events]
     # Consumers keep these across releases.
-    assert [event.id for event in short.events] == ["IDS"]
+    assert [event.id for event in short.events] == [
+        "evt_1cd909668fda0a71cc100bc13689",
+        "evt_c6287ffeee7ac933300bfdfabd14",
+    ]
 
 
 class TestBeforeStartAt:
