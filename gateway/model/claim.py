@@ -48,11 +48,11 @@ class Claim(Struct, frozen=True, omit_defaults=True):
         name = hashlib.sha256((self.state.best_key or "").encode()).hexdigest()[:32]
         return f"{self.lookup or self.state.kind}/{name}"
 
-    def fingerprint(self, provider: str) -> bytes | None:
+    def fingerprint(self, provider: str) -> str | None:
         """Equal for repeats. None if all it says is "look again", which is never a repeat."""
         if self.outcome != "pending" or (self.state.status is None and self.state.version is None):
             return None
-        return hashlib.sha256(msgspec.json.encode((provider, self))).digest()[:16]
+        return hashlib.sha256(msgspec.json.encode((provider, self))).hexdigest()[:32]
 
 
 class WaitingClaim(Struct):
@@ -61,7 +61,7 @@ class WaitingClaim(Struct):
     claim: Claim
     since: float
     outcome: Outcome = "pending"
-    fingerprint: bytes | None = None
+    fingerprint: str | None = None
 
 
 class Reading(Struct, frozen=True):

@@ -57,6 +57,9 @@ class Document:
         return value
 
     def get(self, *names: str) -> Any:
+        return self._find(names)
+
+    def _find(self, names: tuple[str, ...]) -> Any:
         if names[0] in self._moved and (value := self.at(self._moved[names[0]])) is not None:
             return value
         for name in names:
@@ -78,11 +81,11 @@ class Document:
 
     def text(self, *names: str) -> str | None:
         """A description that isn't text is left out, rather than holding up a payment."""
-        value = self.get(*names)
-        return str(value) if type(value) in (str, int) else None
+        value = self._find(names)
+        return value if type(value) is str else str(value) if type(value) is int else None
 
     def id(self, *names: str) -> str | None:
-        value = self.get(*names)
+        value = self._find(names)
         if value is None:
             return None
         if (
@@ -99,7 +102,7 @@ class Document:
         return value
 
     def money(self, *names: str, per_real: int = 1) -> Decimal | None:
-        value = self.get(*names)
+        value = self._find(names)
         if value is None:
             return None
         numeric = type(value) in (int, Decimal) or (isinstance(value, str) and _DECIMAL.fullmatch(value))
@@ -111,10 +114,10 @@ class Document:
         raise Unreadable(f"{names[0]} is not an amount")
 
     def time(self, *names: str) -> float | None:
-        value = self.get(*names)
+        value = self._find(names)
         if value is None:
             return None
         try:
-            return parse_time(self.text(*names) or "")
+            return parse_time(str(value))
         except ValueError:
             raise Unreadable(f"{names[0]} is not a time") from None

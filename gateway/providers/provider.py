@@ -64,7 +64,9 @@ class Provider(Source, ABC):
 
     def event_reference(self, request: Request) -> str | None:
         """The provider's own id for a webhook. It is unsigned, so it only serves searches."""
-        values = request.header(self.signature.event_id_header.lower().encode())
+        values = self.signature.event_id_header and request.header(
+            self.signature.event_id_header.lower().encode()
+        )
         return values[0].decode("latin-1") if values else None
 
     def connect(self) -> ApiClient | None:

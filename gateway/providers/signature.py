@@ -11,6 +11,8 @@ from msgspec import Struct
 from gateway.config.settings import Signature
 from gateway.model.times import parse_time
 
+TIMESTAMP = b"{timestamp}"
+
 
 class Request(Struct, frozen=True, gc=False):
     """A webhook as it arrived. Header names are in lower case."""
@@ -45,7 +47,8 @@ class HmacVerifier:
         self._signs_timestamp = "{timestamp}" in scheme.signed
         self._size = hashlib.new(scheme.algorithm).digest_size
         self._keys = [
-            (hmac.new(each.encode(), None, scheme.algorithm), fingerprint(each)) for each in secrets
+            (hmac.new(each.encode(), None, scheme.algorithm), Verification(None, fingerprint(each)))
+            for each in secrets
         ]
         self._tolerance = tolerance
 
@@ -86,10 +89,10 @@ class HmacVerifier:
             return b""
 
     def _match(self, digest: bytes, timestamp: bytes, body: bytes) -> Verification:
-        before, after = (part.replace(b"{timestamp}", timestamp) for part in (self._before, self._after))
-        for key, name in self._keys:
+        signed = self._before.replace(TIMESTAMP, timestamp) + body + self._after.replace(TIMESTAMP, timestamp)
+        for key, matched in self._keys:
             mac = key.copy()
-            mac.update(before + body + after)
+            mac.update(signed)
             if hmac.compare_digest(mac.digest(), digest):
-                return Verification(None, name)
+                return matched
         return Verification("signature_wrong")

@@ -10,7 +10,8 @@ from gateway.model.alert import Alert
 from gateway.model.event import Event, event_id
 from gateway.model.times import format_time
 from gateway.store import events
-from gateway.store.database import Record, Transaction, chunks
+from gateway.store.among import among
+from gateway.store.database import Record, Transaction
 from gateway.store.ids import format_id, new_id, searchable
 from gateway.store.tables import alert_cases, alerts
 
@@ -51,11 +52,11 @@ def cases(tx: Transaction, id: int, limit: int) -> Sequence[str]:
 
 
 def _add_cases(tx: Transaction, id: int, about: set[str | None]) -> None:
-    for names in chunks(about):
+    if about:
         listed = select(alert_cases.c.about).where(
-            alert_cases.c.alert_id == id, alert_cases.c.about.in_(names)
+            alert_cases.c.alert_id == id, among(alert_cases.c.about, about)
         )
-        tx.insert(alert_cases, [(id, name) for name in set(names).difference(tx.run(listed).scalars())])
+        tx.insert(alert_cases, [(id, name) for name in about.difference(tx.run(listed).scalars())])
 
 
 def _announce(tx: Transaction, name: str, alert: Alert) -> None:

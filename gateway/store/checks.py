@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, astuple
 from sqlalchemy import bindparam, case, select
 
+from gateway.store.among import among
 from gateway.store.database import Transaction
 from gateway.store.ids import new_id
 from gateway.store.queue import FRESH, Queue, fresh
@@ -33,13 +34,13 @@ class StoredReading(Struct, gc=False):
 
 _BY_KEY = (
     select(checks.c.key, checks.c.id)
-    .where(checks.c.source == bindparam("source"), checks.c.key.in_(bindparam("keys", expanding=True)))
+    .where(checks.c.source == bindparam("source"), among(checks.c.key, "keys"))
     .with_for_update()
 )
 _IDLE = checks.c.lease.is_(None) & (checks.c.not_before <= bindparam("now"))
 _JOIN = (
     checks.update()
-    .where(checks.c.id.in_(bindparam("ids", expanding=True)))
+    .where(among(checks.c.id, "ids"))
     .values(
         again=checks.c.lease.is_not(None),
         priority=FRESH,
@@ -47,7 +48,7 @@ _JOIN = (
     )
 )
 _LOOK_AGAIN = checks.update().where(checks.c.id == bindparam("check")).values(lease=None, again=False)
-_END = checks.delete().where(checks.c.id.in_(bindparam("ids", expanding=True)))
+_END = checks.delete().where(among(checks.c.id, "ids"))
 
 
 def topic(source: str, asks_api: bool) -> str:

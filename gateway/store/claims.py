@@ -11,7 +11,8 @@ from sqlalchemy import bindparam, select, union_all
 from gateway.model.claim import ANSWERED, WAITING, Claim, Outcome, WaitingClaim
 from gateway.model.decision import Verdict
 from gateway.store import checks
-from gateway.store.database import Transaction, chunks
+from gateway.store.among import among
+from gateway.store.database import Transaction
 from gateway.store.ids import format_id, new_id, parse_id, searchable
 from gateway.store.tables import claims, receipts, waiting_claims
 
@@ -23,7 +24,7 @@ _NO_KEYS = None, None, None
 class NewClaim(Struct, gc=False):
     receipt_id: int
     claim: Claim
-    fingerprint: bytes | None
+    fingerprint: str | None
 
 
 class Judged(Struct, gc=False):
@@ -34,26 +35,24 @@ class Judged(Struct, gc=False):
 
 
 _ANSWERED = select(claims.c.fingerprint, claims.c.subject_id).where(
-    claims.c.fingerprint.in_(bindparam("fingerprints", expanding=True))
+    among(claims.c.fingerprint, "fingerprints")
 )
 _WAITING = (
     select(
         *waiting_claims.c["check_id", "id", "receipt_id", "content", "created_at", "outcome", "fingerprint"]
     )
-    .where(waiting_claims.c.check_id.in_(bindparam("checks", expanding=True)))
+    .where(among(waiting_claims.c.check_id, "checks"))
     .order_by(waiting_claims.c.id)
 )
 _KEEP_WAITING = waiting_claims.update().where(waiting_claims.c.id == bindparam("claim"))
-_STOP_WAITING = waiting_claims.delete().where(waiting_claims.c.id.in_(bindparam("ids", expanding=True)))
+_STOP_WAITING = waiting_claims.delete().where(among(waiting_claims.c.id, "ids"))
 _OUTCOMES = union_all(
     *(
-        select(table.c.receipt_id, table.c.outcome, table.c.reason).where(
-            table.c.receipt_id.in_(bindparam("ids", expanding=True))
-        )
+        select(table.c.receipt_id, table.c.outcome, table.c.reason).where(among(table.c.receipt_id, "ids"))
         for table in (claims, waiting_claims)
     )
 )
-_CONCLUDE = receipts.update().where(receipts.c.id.in_(bindparam("ids", expanding=True)))
+_CONCLUDE = receipts.update().where(among(receipts.c.id, "ids"))
 _URGENCY = {outcome: rank for rank, outcome in enumerate(get_args(Outcome))}
 
 
@@ -106,8 +105,8 @@ def record(tx: Transaction, judged: Sequence[Judged]) -> None:
                 (claim.id, receipt_id, each.check_id, each.subject_id, fingerprint, outcome, reason, *keys)
             )
     tx.insert(claims, ended)
-    for ids in chunks([row[0] for row in ended]):
-        tx.run(_STOP_WAITING, ids=ids)
+    if ended:
+        tx.run(_STOP_WAITING, ids=[row[0] for row in ended])
     tx.run_many(_KEEP_WAITING, still_waiting)
     _conclude_receipts(tx, receipt_ids)
 
@@ -118,10 +117,12 @@ def _keys(claim: Claim) -> tuple[str | None, ...]:
 
 def _conclude_receipts(tx: Transaction, receipt_ids: Collection[Any]) -> None:
     """A receipt ends as the one of its claims that most needs a person."""
-    for ids in chunks(receipt_ids):
-        found = sorted(tx.run(_OUTCOMES, ids=ids).all(), key=lambda row: -_URGENCY[row[1]])
-        alike = defaultdict(list)
-        for id, ending in {id: (outcome, reason) for id, outcome, reason in found}.items():
-            alike[ending].append(id)
-        for (outcome, reason), same in alike.items():
-            tx.run(_CONCLUDE, ids=same, outcome=outcome, reason=reason)
+    found = tx.run(_OUTCOMES, ids=receipt_ids).all() if receipt_ids else ()
+    endings = {
+        id: (outcome, reason) for id, outcome, reason in sorted(found, key=lambda row: -_URGENCY[row[1]])
+    }
+    alike = defaultdict(list)
+    for id, ending in endings.items():
+        alike[ending].append(id)
+    for (outcome, reason), ids in alike.items():
+        tx.run(_CONCLUDE, ids=ids, outcome=outcome, reason=reason)

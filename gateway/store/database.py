@@ -3,9 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import structlog
@@ -25,13 +24,6 @@ Rows = Sequence[Mapping[str, Any]]
 WAIT_FOR_LOCK = 2.5
 
 log = structlog.get_logger()
-
-
-def chunks(values: Iterable[T]) -> Iterator[list[T]]:
-    """For lists that can outgrow what one statement takes as parameters."""
-    remaining = iter(values)
-    while chunk := list(islice(remaining, 10_000)):
-        yield chunk
 
 
 class Transaction:

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, astuple
 from sqlalchemy import Text, bindparam, exists, literal_column, select
 
+from gateway.store.among import among
 from gateway.store.database import Transaction
 from gateway.store.ids import new_id
 from gateway.store.queue import RETRY, Queue, fresh
@@ -35,13 +36,13 @@ class Retry(Struct, gc=False):
 _BUSY_SUBJECTS = select(deliveries.c.subject_id).where(
     deliveries.c.consumer == bindparam("to"),
     deliveries.c.state == PENDING,
-    deliveries.c.subject_id.in_(bindparam("subjects", expanding=True)),
+    among(deliveries.c.subject_id, "subjects"),
 )
 _earlier = deliveries.alias("earlier")
 _UNBLOCK = deliveries.update().where(
     deliveries.c.consumer == bindparam("to"),
     deliveries.c.state == PENDING,
-    deliveries.c.subject_id.in_(bindparam("subjects", expanding=True)),
+    among(deliveries.c.subject_id, "subjects"),
     deliveries.c.due_at.is_(None),
     ~exists().where(
         _earlier.c.consumer == deliveries.c.consumer,
@@ -50,12 +51,10 @@ _UNBLOCK = deliveries.update().where(
         _earlier.c.position < deliveries.c.position,
     ),
 )
-_EVENTS = select(events.c.position, events.c.id, events.c.body).where(
-    events.c.position.in_(bindparam("positions", expanding=True))
-)
+_EVENTS = select(events.c.position, events.c.id, events.c.body).where(among(events.c.position, "positions"))
 _DELIVERED = (
     deliveries.update()
-    .where(deliveries.c.id.in_(bindparam("ids", expanding=True)))
+    .where(among(deliveries.c.id, "ids"))
     .values(state="delivered", due_at=None, lease=None)
 )
 _RETRY = (

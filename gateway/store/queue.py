@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, Table, bindparam, func, select
 
+from gateway.store.among import among
 from gateway.store.database import Record, Transaction
 from gateway.store.ids import new_id
 
@@ -28,7 +29,7 @@ class Queue:
         self._due = row.due_at <= bindparam("now")
         self._lease = self._leasing(self._due, order=row.due_at)
         self._held = table.update().where(row.id == bindparam("row"), row.lease == bindparam("held"))
-        self._fence = select(table).where(row.id.in_(bindparam("rows", expanding=True))).with_for_update()
+        self._fence = select(table).where(among(row.id, "rows")).with_for_update()
         # When each priority next has work, for the watcher.
         self.next_due = [
             select(func.min(row.due_at))

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import ColumnElement, bindparam, literal, literal_column, select, text
 
+from gateway.store.among import among
 from gateway.store.database import Transaction
 from gateway.store.ids import searchable
 from gateway.store.tables import receipts, rejections, requests
@@ -121,12 +122,12 @@ _REQUESTS = (
     select(
         requests.c.receipt_id, requests.c.received_at, requests.c.query, requests.c.headers, requests.c.body
     )
-    .where(requests.c.receipt_id.in_(bindparam("ids", expanding=True)))
+    .where(among(requests.c.receipt_id, "ids"))
     .order_by(requests.c.receipt_id)
 )
 _MARK_PARSED = (
     receipts.update()
-    .where(receipts.c.id.in_(bindparam("ids", expanding=True)), receipts.c.parsed.is_(False))
+    .where(among(receipts.c.id, "ids"), receipts.c.parsed.is_(False))
     .values(parsed=True)
     .returning(receipts.c.id)
 )

@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, select
 
 from gateway.model.state import State
 from gateway.model.subject import Subject
+from gateway.store.among import among
 from gateway.store.database import Transaction
 from gateway.store.ids import new_id, searchable
 from gateway.store.tables import subjects
@@ -18,10 +19,9 @@ decode_subject = msgspec.json.Decoder(Subject).decode
 _NAMED = (
     select(subjects.c.id, subjects.c.provider, subjects.c.known)
     .where(
-        subjects.c.provider_id.in_(bindparam("ids", expanding=True))
-        | subjects.c.end_to_end_id.in_(bindparam("unnamed", expanding=True))
-        | subjects.c.end_to_end_id.in_(bindparam("end_to_end_ids", expanding=True))
-        & subjects.c.external_id.in_(bindparam("external_ids", expanding=True))
+        among(subjects.c.provider_id, "ids")
+        | among(subjects.c.end_to_end_id, "unnamed")
+        | among(subjects.c.end_to_end_id, "end_to_end_ids") & among(subjects.c.external_id, "external_ids")
     )
     .order_by(subjects.c.id)
     .with_for_update()

@@ -58,7 +58,7 @@ def _claim_columns() -> list[Column[Any]]:
         Column("receipt_id", Id),
         Column("check_id", Id),
         Column("subject_id", Id),
-        Column("fingerprint", LargeBinary),
+        Column("fingerprint", Text),
         _required("outcome", Text),
         Column("reason", Text),
         # These find a claim that has no subject.
