@@ -75,6 +75,6 @@ async def _let_in_arrivals(group: _Group) -> None:
     seen = 0
     while seen < len(group.receipts) < FULL_GROUP:
         seen = len(group.receipts)
-        # One turn of the loop reads the sockets, and the next runs their handlers.
-        await asyncio.sleep(0)
-        await asyncio.sleep(0)
+        # Reading a socket and running its handler take a turn of the loop each. Twice that measured best.
+        for _ in range(4):
+            await asyncio.sleep(0)

@@ -19,6 +19,8 @@ BEGIN_WRITE = "BEGIN IMMEDIATE"
 BEGIN_READ = "BEGIN"
 PRAGMAS = (
     "busy_timeout = 1000",
+    # Bodies of about a kilobyte leave a quarter of a smaller page empty.
+    "page_size = 8192",
     "journal_mode = WAL",
     # Every commit is synced to disk, through the drive's cache on macOS too.
     "synchronous = FULL",
