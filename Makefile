@@ -19,7 +19,7 @@ demo: .venv/installed
 	$(BIN)/gateway demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 6 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -4,6 +4,7 @@ import logging
 import sys
 import time
 import traceback
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -23,7 +24,7 @@ def configure(level: str) -> None:
     structlog.configure(
         processors=[_describe, renderer],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *names: _Lossy(sys.stderr),
         cache_logger_on_first_use=True,
     )
     # Below this, libraries log URLs, and a line for each malformed request.
@@ -40,6 +41,15 @@ def _describe(logger: object, method: str, fields: EventDict) -> EventDict:
         # An exception's message may quote a payer's details. Its type and place never do.
         fields["exception"] = "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
     return {"timestamp": format_time(time.time()), "level": method.replace("exception", "error"), **fields}
+
+
+class _Lossy(structlog.WriteLogger):
+    def msg(self, message: str) -> None:
+        # A full disk or a closed pipe must not stop payments.
+        with suppress(OSError):
+            super().msg(message)
+
+    info = warning = error = exception = msg
 
 
 class _Libraries(logging.Handler):

@@ -1,4 +1,4 @@
-"""Calls to providers and consumers: paced, bounded in time and size, never redirected."""
+"""Calls to providers and consumers: bounded in time and size, never redirected."""
 
 import asyncio
 import ssl
@@ -35,28 +35,6 @@ class Answer(Struct, frozen=True):
     @property
     def summary(self) -> str:
         return f"HTTP {self.status}" if self.status else str(self.error)
-
-
-class Pacer:
-    """Spaces calls evenly, and holds them all when the other side asks for that."""
-
-    def __init__(self, per_second: float = 0) -> None:
-        self._gap = 1 / per_second if per_second else 0
-        self._next = 0.0
-        self._held_until = 0.0
-
-    def hold(self, seconds: float) -> None:
-        self._held_until = max(self._held_until, time.monotonic() + seconds)
-
-    async def wait(self) -> None:
-        while True:
-            now = time.monotonic()
-            turn = max(now, self._next, self._held_until)
-            self._next = turn + self._gap
-            if turn > now:
-                await asyncio.sleep(turn - now)
-            if self._held_until <= turn:
-                return
 
 
 class Client:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -11,7 +13,7 @@ import click
 if TYPE_CHECKING:
     from gateway.config.settings import Config
     from gateway.providers.provider import Provider
-    from gateway.store.database import Transaction
+    from gateway.store.database import Store, Transaction
 
 T = TypeVar("T")
 
@@ -33,21 +35,37 @@ def load(path: Path) -> Config[Provider]:
     return file.load(path, PROVIDERS)
 
 
-def perform(path: Path, operation: Callable[[Transaction], T], writes: bool = False) -> T:
-    """Run an operation on the database itself, so that it works while the gateway is down."""
+def with_store(config: Config[Provider], work: Callable[[Store], Awaitable[T]]) -> T:
+    """Commands use the database itself, so that they work while the gateway is down."""
     import asyncio
 
     from gateway import logs
     from gateway.store import schema
     from gateway.store.database import Store
 
-    async def run(url: str) -> T:
-        async with Store(url) as store:
+    async def run() -> T:
+        async with Store(config.database.url) as store:
             await store.read(schema.require_current)
-            return await (store.write if writes else store.read)(operation)
+            return await work(store)
 
     logs.configure("warning")
-    return asyncio.run(run(load(path).database.url))
+    return asyncio.run(run())
+
+
+def perform(path: Path, operation: Callable[[Transaction], T], writes: bool = False) -> T:
+    return with_store(load(path), lambda store: store.write(operation) if writes else store.read(operation))
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal. What it yields takes how much more is done, and how much there is in all."""
+    with click.progressbar(length=1, label=label, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+
+        def advance(done: int, total: int) -> None:
+            bar.length, bar.finished = total, False
+            bar.update(done)
+
+        yield advance
 
 
 def show(value: T, as_json: bool, render: Callable[[T], None]) -> None:

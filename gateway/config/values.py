@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from gateway.config.postgres import postgres_url
+
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 Parser = Callable[[object, Path], object]
 
@@ -168,11 +170,14 @@ def _file(value: object, folder: Path) -> Path:
     return path
 
 
-def _database_url(value: object, folder: Path) -> Hidden:
-    scheme, _, path = _secret(value, folder).partition(":///")
-    if scheme != "sqlite" or path in ("", ":memory:") or "?" in path:
-        raise ValueError('name a SQLite file, such as "sqlite:///gateway.db"')
-    return Hidden(f"sqlite:///{folder / path}")
+def database_url(value: object, folder: Path) -> Hidden:
+    url = _secret(value, folder)
+    scheme, _, rest = url.partition("://")
+    if scheme in ("postgresql", "postgres", "postgresql+asyncpg"):
+        return Hidden(postgres_url(rest, folder))
+    if scheme != "sqlite" or rest[:1] != "/" or rest in ("/", "/:memory:") or "?" in rest:
+        raise ValueError('write "sqlite:///gateway.db" or "postgresql://user:password@host/database"')
+    return Hidden(f"sqlite:///{folder / rest[1:]}")
 
 
 def _moment(value: object, folder: Path) -> float:
@@ -201,6 +206,6 @@ Proxy = Annotated[Network, _network]
 Url = Annotated[str, _url]
 ApiUrl = Annotated[str, _api_url]
 File = Annotated[Path, _file]
-DatabaseUrl = Annotated[str, _database_url]
+DatabaseUrl = Annotated[str, database_url]
 Moment = Annotated[float, _moment]
 Pointer = Annotated[str, _pointer]

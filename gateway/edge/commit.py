@@ -4,6 +4,7 @@ import asyncio
 
 import structlog
 
+from gateway.errors import StoreUnavailable
 from gateway.store import receipts
 from gateway.store.database import Store, Transaction
 from gateway.store.receipts import Receipt
@@ -15,6 +16,7 @@ BURST = 16
 FULL_GROUP = 256
 MOST_WAITING = 10_000
 MOST_WAITING_BYTES = 32 * 2**20
+NOT_STORED = "webhooks can't be stored, and get 503"
 
 log = structlog.get_logger()
 
@@ -56,17 +58,17 @@ class GroupCommit:
             try:
                 await self._store.write(self._add, group.receipts)
                 group.stored = True
-            except Exception as error:
-                log.error(
-                    "webhooks can't be stored, and get 503", count=len(group.receipts), cause=str(error)
-                )
+            except StoreUnavailable as error:
+                log.error(NOT_STORED, count=len(group.receipts), cause=str(error))
+            except Exception:
+                log.exception(NOT_STORED, count=len(group.receipts))
             group.timer.cancel()
             group.over.set()
         self._committing = None
 
     def _add(self, tx: Transaction, batch: list[Receipt]) -> None:
         if len(batch) + len(self._next.receipts if self._next else ()) >= BURST:
-            self._store.note_burst()
+            self._store.backend.note_burst()
         receipts.add(tx, batch)
 
 

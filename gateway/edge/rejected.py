@@ -58,7 +58,7 @@ class Rejected:
 
 
 def _record(tx: Transaction, buffers: Mapping[tuple[str, str], _Buffer]) -> None:
-    for (source, reason), buffer in buffers.items():
+    for (source, reason), buffer in sorted(buffers.items()):
         receipts.add_rejected(tx, source, reason, buffer.receipts, buffer.dropped)
         count = len(buffer.receipts) + buffer.dropped
         message = f"Requests are being rejected: {reason}"

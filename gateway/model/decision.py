@@ -107,7 +107,12 @@ class _Deciding:
                 self.emit(subject, change, [waiting], "signature")
 
     def find(self, state: State) -> Subject | None:
-        if subject := self.known.get(f"{state.kind}/{state.id}"):
+        named = self.known.get(f"{state.kind}/{state.id}")
+        if named and named.state.settled:
+            return named
+        # Both ids may be known from before the Pix had its end-to-end id.
+        twins = (each for each in self.known.values() if each.state.settled and each.state.is_same_pix(state))
+        if subject := next(twins, named):
             return subject
         for subject in self.known.values():
             known = subject.state

@@ -1,7 +1,7 @@
 """Events as consumers get them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Any, Literal, get_args
@@ -45,6 +45,18 @@ def types_matching(patterns: Sequence[str] | None) -> list[str]:
     if patterns is None:
         return [name for name in EVENT_TYPES if not name.startswith("alert.")]
     return [name for name in EVENT_TYPES if any(fnmatchcase(name, pattern) for pattern in patterns)]
+
+
+class Subscription(Struct, frozen=True):
+    """Which events a consumer gets."""
+
+    events: tuple[str, ...] | None = None
+    sources: tuple[str, ...] | None = None
+
+    def matcher(self) -> Callable[[str, str | None], bool]:
+        """Takes an event's type and source. An alert about no source passes any list of sources."""
+        types, sources = set(types_matching(self.events)), self.sources
+        return lambda type, source: type in types and (sources is None or source is None or source in sources)
 
 
 def event_data(state: State, balance_change: Decimal | None) -> dict[str, Any]:

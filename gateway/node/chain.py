@@ -14,6 +14,9 @@ import uvloop
 from gateway.errors import GatewayError
 from gateway.store.database import Store
 
+# Longer than a frozen node can hold a lock.
+PATIENCE = 15.0
+
 log = structlog.get_logger()
 
 
@@ -55,7 +58,7 @@ async def _run_stage(
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
     links = [link for link in (upstream, downstream) if link]
-    async with Store(url) as store:
+    async with Store(url, patience=PATIENCE) as store:
         for link in links:
             link.setblocking(False)
             loop.add_reader(link, _hear, link, store, stopping)
@@ -83,7 +86,7 @@ def _hear(link: socket.socket, store: Store, stopping: asyncio.Event) -> None:
     with suppress(ConnectionError):
         heard = link.recv(2**16)
     for topic in set(heard.decode().split()):
-        store.bell(topic).set()
+        store.ring(topic)
     if not heard:
         asyncio.get_running_loop().remove_reader(link)
         stopping.set()

@@ -31,7 +31,7 @@ class _StoreProbe:
 
     async def _write(self) -> bool:
         try:
-            await self._store.write(roster.touch)
+            await self._store.write(roster.count, "probes")
         except StoreUnavailable:
             return False
         return True

@@ -18,8 +18,8 @@ from gateway.node.chain import Stage, run_chain
 from gateway.node.health import health_routes
 from gateway.pipeline.worker import Pulse, confirm_all, deliver_all
 from gateway.providers.provider import Provider
-from gateway.store import roster, schema
-from gateway.store.database import Store
+from gateway.store import ids, roster, schema
+from gateway.store.database import Store, Transaction
 
 log = structlog.get_logger()
 
@@ -34,7 +34,7 @@ def serve(config: Config[Provider], role: str) -> None:
         admin = bind(*config.admin.listen, "admin.listen")
         stages.append(Stage("confirmer", partial(confirm_all, config, confirmer)))
         stages.append(Stage("deliverer", partial(_deliverer, config, admin, confirmer), admin))
-    uvloop.run(_prepare(config))
+    ids.number_node(uvloop.run(_prepare(config, role)))
     # What exists by now lives forever, and the steps make little cyclic garbage.
     gc.collect()
     gc.freeze()
@@ -42,10 +42,17 @@ def serve(config: Config[Provider], role: str) -> None:
     run_chain(stages, config.database.url)
 
 
-async def _prepare(config: Config[Provider]) -> None:
+async def _prepare(config: Config[Provider], role: str) -> int:
+    def prepare(tx: Transaction) -> int:
+        schema.migrate(tx)
+        roster.add_sources(tx, config.sources)
+        # An edge may be given a file with no consumers, and only some of the sources.
+        if role != "edge":
+            roster.enrol(tx, list(config.sources), config.consumers.values())
+        return roster.count(tx, "starts")
+
     async with Store(config.database.url, create=True) as store:
-        await store.write(schema.migrate)
-        await store.write(roster.enrol, list(config.sources), config.consumers.values())
+        return await store.write(prepare)
 
 
 async def _edge(config: Config[Provider], sock: socket.socket, store: Store, stopping: asyncio.Event) -> None:

@@ -16,7 +16,7 @@ from gateway.pipeline.lane import Lane
 from gateway.providers.api import ApiFailure, Exchange, Lookup
 from gateway.providers.document import Unreadable
 from gateway.providers.provider import Provider
-from gateway.store import alerts, checks, claims, events
+from gateway.store import alerts, checks, claims, events, paces
 from gateway.store.database import Store, Transaction
 from gateway.store.ids import new_id
 from gateway.store.queue import FRESH, RETRY
@@ -38,13 +38,16 @@ class Confirm(Lane[Claims, Asked]):
     def __init__(self, store: Store, source: Provider, start_at: float, asks_api: bool) -> None:
         self.source = source
         self.policy = Policy(source.name, source.provider, source.confirm_within, start_at)
-        self.api = source.connect() if asks_api else None
+        self.api = source.connect(paces.calendar(store, f"api/{source.name}")) if asks_api else None
         concurrency = capacity = BATCH
         if self.api:
             concurrency, rate = self.api.settings.concurrency, self.api.settings.rate_limit
             # Under a rate limit, a fresh claim queues behind a second's worth of calls at most.
             capacity = min(max(concurrency, BATCH), int(rate) + 1 if rate else 1000)
         super().__init__(store, checks.queue(source.name, asks_api), concurrency, capacity, first_wait=0.5)
+
+    def lock(self, tx: Transaction) -> None:
+        checks.lock(tx, self.source.provider)
 
     def load(self, tx: Transaction, rows: Sequence[Any]) -> list[Claims]:
         # These arrived before the call begins, so its answer counts for them.

@@ -12,10 +12,11 @@ import structlog
 
 from gateway.config.settings import Consumer
 from gateway.model.alert import Alert
-from gateway.outbound import Answer, Client, Headers, Pacer
+from gateway.outbound import Answer, Client, Headers
+from gateway.pacer import Pacer
 from gateway.pipeline.breaker import Health
 from gateway.pipeline.lane import Lane
-from gateway.store import alerts, deliveries, roster
+from gateway.store import alerts, deliveries, paces, roster
 from gateway.store.database import Store, Transaction
 from gateway.store.ids import new_id
 
@@ -50,7 +51,7 @@ class Deliver(Lane[Message, Answer]):
         self.consumer = consumer
         self.url = httpx.URL(consumer.url or "")
         self.client = Client(consumer.timeout, MAX_ANSWER)
-        self.pacer = Pacer()
+        self.pacer = Pacer(0, paces.calendar(store, f"consumer/{consumer.name}"))
         capacity = max(consumer.concurrency, min(BATCH, consumer.concurrency * 8))
         super().__init__(
             store, deliveries.queue(consumer.name), consumer.concurrency, capacity, consumer.retry[0]
@@ -60,9 +61,11 @@ class Deliver(Lane[Message, Answer]):
         messages = deliveries.events_at(tx, [row.position for row in rows])
         return [messages[row.position] for row in rows]
 
+    async def await_turn(self) -> None:
+        await self.pacer.wait()
+
     async def call(self, job: Message) -> tuple[Answer, Health]:
         id, body = job
-        await self.pacer.wait()
         headers = signed_headers(self.consumer.secrets, id, body, time.time())
         answer = await self.client.send("POST", self.url, headers, body)
         if answer.ok:

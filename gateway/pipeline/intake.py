@@ -13,7 +13,7 @@ from gateway.model.state import State
 from gateway.providers.document import Unreadable
 from gateway.providers.provider import Provider
 from gateway.providers.signature import Request
-from gateway.store import alerts, claims, receipts
+from gateway.store import alerts, checks, claims, receipts
 from gateway.store.database import Store, Transaction
 from gateway.store.ids import format_id
 
@@ -28,29 +28,45 @@ async def run_intake(store: Store, source: Provider, stopping: asyncio.Event) ->
     while await bell.wait() and not stopping.is_set():
         bell.clear()
         try:
-            if batch := await store.read(receipts.unparsed, source.name, BATCH, BATCH_BYTES):
-                new = [claim for receipt in batch for claim in _claims_of(source, receipt)]
-                await _commit(store, source.name, new)
-                if len(batch) == BATCH or sum(len(receipt.body) for receipt in batch) > BATCH_BYTES / 2:
-                    bell.set()
+            if await _parse_batch(store, source):
+                bell.set()
         except StoreUnavailable as error:
             log.error("the worker can't commit", topic=receipts.topic(source.name), cause=str(error))
             await asyncio.sleep(1)
 
 
-async def _commit(store: Store, source: str, new: Sequence[claims.NewClaim]) -> None:
-    """A receipt whose claims can't be stored fails alone."""
+async def _parse_batch(store: Store, source: Provider) -> bool:
+    """Returns whether more may be waiting. A receipt whose claims can't be stored fails alone."""
+    ids: list[int] = []
+
+    def parse_oldest(tx: Transaction) -> None:
+        ids[:] = receipts.oldest_unparsed(tx, source.name, BATCH, BATCH_BYTES)
+        _parse(tx, source, ids)
+
+    def give_up(tx: Transaction, id: int, claim: Claim) -> None:
+        _record(tx, source, [claims.NewClaim(id, claim, None) for _ in receipts.take(tx, [id])])
+
     try:
-        await store.write(_record, source, new)
+        await store.write(parse_oldest)
     except StoreUnavailable:
         raise
     except Exception:
-        receipt_ids = dict.fromkeys(each.receipt_id for each in new)
-        for id in receipt_ids:
-            if len(receipt_ids) > 1:
-                await _commit(store, source, [each for each in new if each.receipt_id == id])
-            else:
-                await store.write(_record, source, [claims.NewClaim(id, _failed(id), None)])
+        if not ids:
+            raise
+        for id in ids:
+            try:
+                await store.write(_parse, source, [id])
+            except StoreUnavailable:
+                raise
+            except Exception:
+                await store.write(give_up, id, _failed(id))
+    return len(ids) > 1
+
+
+def _parse(tx: Transaction, source: Provider, ids: Sequence[int]) -> None:
+    _record(
+        tx, source, [claim for receipt in receipts.take(tx, ids) for claim in _claims_of(source, receipt)]
+    )
 
 
 def _failed(receipt_id: int) -> Claim:
@@ -77,17 +93,18 @@ def _claims_of(source: Provider, receipt: receipts.Unparsed) -> list[claims.NewC
     return new
 
 
-def _record(tx: Transaction, source: str, new: Sequence[claims.NewClaim]) -> None:
-    ours = receipts.mark_parsed(tx, [each.receipt_id for each in new])
-    new = [each for each in new if each.receipt_id in ours]
-    claims.add(tx, source, new)
+def _record(tx: Transaction, source: Provider, new: Sequence[claims.NewClaim]) -> None:
+    if not new:
+        return
+    checks.lock(tx, source.provider)
+    claims.add(tx, source.name, new)
     alerts.raise_all(
         tx,
         (
             Alert(
                 "alert.unrecognized",
                 f"An authentic webhook can't be mapped: {each.claim.reason}",
-                source,
+                source.name,
                 cause="receipt",
                 about=format_id("rcp", each.receipt_id),
             )

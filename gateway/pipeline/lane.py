@@ -30,6 +30,8 @@ log = structlog.get_logger()
 class Leased(Struct, Generic[Job, Result]):
     row: Any
     job: Job
+    # By this process's clock, the lease holds at least until then.
+    until: float
     # None if the call was never made.
     result: Result | None = None
 
@@ -53,6 +55,12 @@ class Lane(ABC, Generic[Job, Result]):
         self._crashes: list[asyncio.Task[None]] = []
         self._renewed_at = 0.0
         self._stopping = False
+
+    def lock(self, tx: Transaction) -> None:
+        """Runs first in each transaction."""
+
+    async def await_turn(self) -> None:
+        """Runs before each call."""
 
     @abstractmethod
     def load(self, tx: Transaction, rows: Sequence[Any]) -> list[Job]:
@@ -107,7 +115,7 @@ class Lane(ABC, Generic[Job, Result]):
         renew = bool(self._running) and time.monotonic() > self._renewed_at + RENEW_EVERY
         if not (finished or renew or self._has_room()):
             return
-        recovered = self.breaker.recovered
+        recovered, began = self.breaker.recovered, time.monotonic()
         try:
             leased = await self.store.write(self._commit, finished, renew, recovered)
         except StoreUnavailable:
@@ -122,11 +130,18 @@ class Lane(ABC, Generic[Job, Result]):
         if recovered:
             self.breaker.recovered = False
         if renew or not self._running:
-            self._renewed_at = time.monotonic()
-        for each in leased:
+            self._note_renewal(began)
+        for row, job in leased:
+            each: Leased[Job, Result] = Leased(row, job, began + LEASE_SECONDS)
             task = asyncio.create_task(self._run_one(each, probing=self.breaker.down and len(leased) == 1))
             self._running[task] = each
             task.add_done_callback(self._on_done)
+
+    def _note_renewal(self, began: float) -> None:
+        self._renewed_at = now = time.monotonic()
+        for each in self._running.values():
+            if now < each.until:
+                each.until = began + LEASE_SECONDS
 
     def _has_room(self) -> bool:
         if self._stopping:
@@ -137,16 +152,17 @@ class Lane(ABC, Generic[Job, Result]):
 
     def _commit(
         self, tx: Transaction, finished: list[Leased[Job, Result]], renew: bool, recovered: bool
-    ) -> list[Leased[Job, Result]]:
+    ) -> list[tuple[Any, Job]]:
         self._record(tx, finished)
         if renew:
             self.queue.renew(tx, _leases([*self._running.values(), *self._finished[len(finished) :]]))
         if recovered:
             self.queue.hasten(tx)
         rows = sorted(self._lease(tx), key=lambda row: row.id) if self._has_room() else []
-        return [Leased(row, job) for row, job in zip(rows, self.load(tx, rows), strict=True)] if rows else []
+        return list(zip(rows, self.load(tx, rows), strict=True)) if rows else []
 
     def _record(self, tx: Transaction, finished: list[Leased[Job, Result]]) -> None:
+        self.lock(tx)
         self.queue.release(tx, _leases([each for each in finished if each.result is None]))
         if called := [each for each in finished if each.result is not None]:
             held = self.queue.still_held(tx, _leases(called))
@@ -164,10 +180,21 @@ class Lane(ABC, Generic[Job, Result]):
 
     async def _run_one(self, leased: Leased[Job, Result], probing: bool) -> None:
         async with self._slots:
-            if self._stopping or (self.breaker.down and not probing):
-                return
-            leased.result, health = await self.call(leased.job)
+            try:
+                if not self._may_call(leased, probing):
+                    return
+                await self.await_turn()
+                if not self._may_call(leased, probing):
+                    return
+                leased.result, health = await self.call(leased.job)
+            except StoreUnavailable:
+                return  # its turn could not be booked
         self.breaker.note(health, first_try=leased.row.failures == 0)
+
+    def _may_call(self, leased: Leased[Job, Result], probing: bool) -> bool:
+        # After a freeze, another node may have finished the row, and those after it.
+        held = time.monotonic() < leased.until
+        return held and not self._stopping and (probing or not self.breaker.down)
 
     def _on_done(self, task: asyncio.Task[None]) -> None:
         leased = self._running.pop(task)

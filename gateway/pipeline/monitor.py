@@ -36,9 +36,15 @@ def _changes(tx: Transaction, consumers: Mapping[str, Consumer]) -> tuple[list[A
     rows = health.all_consumers(tx)
     holding = {alert.key: alert for alert in _conditions(tx, rows, consumers)}
     paused = {row.name for row in rows if row.paused}
+    # During a deploy, only the nodes that know a consumer can say whether it is overdue.
+    strangers = {row.name for row in rows if row.pushed and row.name not in consumers}
     cured = []
     for alert in alerts.all_open(tx):
-        if holding.pop(alert.key, None) is None and _is_cured(tx, alert, paused):
+        if (
+            holding.pop(alert.key, None) is None
+            and alert.consumer not in strangers
+            and _is_cured(tx, alert, paused)
+        ):
             cured.append(alert.id)
     return list(holding.values()), cured
 

@@ -80,9 +80,9 @@ async def _run_lanes(
                 topics |= await store.read(watch.due_topics)
                 pulse.beat()
             for topic in topics:
-                store.bell(topic).set()
+                store.ring(topic)
             await asyncio.sleep(WATCH_EVERY)
         for topic in others:
-            store.bell(topic).set()
+            store.ring(topic)
         for lane in lanes:
             lane.stop()

@@ -11,7 +11,8 @@ from msgspec import Struct
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
 from gateway.config.settings import Api
-from gateway.outbound import Answer, Client, Headers, Pacer
+from gateway.outbound import Answer, Client, Headers
+from gateway.pacer import Pacer
 from gateway.providers.document import Document, Unreadable
 
 MAX_ANSWER = 2**20
@@ -52,6 +53,7 @@ class ApiClient:
         paths: Mapping[str, str],
         fields: Mapping[str, str],
         sign_in: Callable[["ApiClient"], Awaitable[Grant]],
+        pacer: Pacer,
     ) -> None:
         self.settings = settings
         self.paths = paths
@@ -59,7 +61,7 @@ class ApiClient:
         self._sign_in = sign_in
         tls = settings.tls() if settings.client_cert or settings.ca_file else None
         self._client = Client(settings.timeout, MAX_ANSWER, tls)
-        self._pacer = Pacer(settings.rate_limit)
+        self._pacer = pacer
         self._grant: asyncio.Task[Grant] | None = None
         self._renew_at = math.inf
 

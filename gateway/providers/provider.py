@@ -11,6 +11,7 @@ from gateway.config.reader import unknown
 from gateway.config.settings import Source, require
 from gateway.model.claim import Claim, Reading
 from gateway.model.state import RANKS, Kind, State
+from gateway.pacer import Book, Pacer
 from gateway.providers.api import ApiClient, Grant, Lookup
 from gateway.providers.document import Unreadable, normalize, quote_word
 from gateway.providers.signature import HmacVerifier, Request, Verification
@@ -69,11 +70,11 @@ class Provider(Source, ABC):
         )
         return values[0].decode("latin-1") if values else None
 
-    def connect(self) -> ApiClient | None:
+    def connect(self, book: Book) -> ApiClient | None:
         if self.api is None or not self.confirm:
             return None
         paths = {name: path for name, path in self.PATHS.items() if path} | dict(self.api.paths)
-        return ApiClient(self.api, paths, self.fields, self.sign_in)
+        return ApiClient(self.api, paths, self.fields, self.sign_in, Pacer(self.api.rate_limit, book))
 
     def status(self, kind: Kind, word: str | None) -> str:
         if word is None:

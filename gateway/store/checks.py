@@ -32,10 +32,8 @@ class StoredReading(Struct, gc=False):
     body: bytes
 
 
-_BY_KEY = (
-    select(checks.c.key, checks.c.id)
-    .where(checks.c.source == bindparam("source"), among(checks.c.key, "keys"))
-    .with_for_update()
+_BY_KEY = select(checks.c.key, checks.c.id).where(
+    checks.c.source == bindparam("source"), among(checks.c.key, "keys")
 )
 _IDLE = checks.c.lease.is_(None) & (checks.c.not_before <= bindparam("now"))
 _JOIN = (
@@ -59,6 +57,14 @@ def queue(source: str, asks_api: bool) -> Queue:
     return Queue(
         topic(source, asks_api), checks, checks.c.source == source, checks.c.asks_api == int(asks_api)
     )
+
+
+def lock(tx: Transaction, provider: str) -> None:
+    """A provider's claims and decisions commit one batch at a time, on however many nodes.
+
+    Row locks would not do: two checks can turn out to be about one subject that has no row yet.
+    """
+    tx.lock(f"gateway/decisions/{provider}")
 
 
 def join(tx: Transaction, source: str, asks_api_by_key: Mapping[str, bool]) -> dict[str, int]:

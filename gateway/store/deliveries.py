@@ -33,16 +33,18 @@ class Retry(Struct, gc=False):
     failures: int
 
 
-_BUSY_SUBJECTS = select(deliveries.c.subject_id).where(
+_OF_SUBJECTS = (
     deliveries.c.consumer == bindparam("to"),
     deliveries.c.state == PENDING,
     among(deliveries.c.subject_id, "subjects"),
 )
+# Locked, or one could arrive before its successor is committed, and leave that waiting forever.
+_BUSY_SUBJECTS = (
+    select(deliveries.c.subject_id).where(*_OF_SUBJECTS).order_by(deliveries.c.id).with_for_update()
+)
 _earlier = deliveries.alias("earlier")
 _UNBLOCK = deliveries.update().where(
-    deliveries.c.consumer == bindparam("to"),
-    deliveries.c.state == PENDING,
-    among(deliveries.c.subject_id, "subjects"),
+    *_OF_SUBJECTS,
     deliveries.c.due_at.is_(None),
     ~exists().where(
         _earlier.c.consumer == deliveries.c.consumer,

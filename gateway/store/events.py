@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import bindparam, select
 
-from gateway.model.event import Event, types_matching
+from gateway.model.event import Event, Subscription
 from gateway.store import deliveries
 from gateway.store.database import Transaction
 from gateway.store.tables import consumers, counters, events
@@ -20,7 +20,7 @@ _TAKE_POSITIONS = (
     .values(value=counters.c.value + bindparam("count"))
     .returning(counters.c.value)
 )
-_SUBSCRIBERS = select(consumers.c.name, consumers.c.events, consumers.c.sources).where(consumers.c.pushed)
+_SUBSCRIBERS = select(consumers.c.name, consumers.c.subscription).where(consumers.c.pushed)
 
 
 class NewEvent(Struct, gc=False):
@@ -35,12 +35,12 @@ def publish(tx: Transaction, new: Sequence[NewEvent]) -> None:
     last = tx.run(_TAKE_POSITIONS, count=len(new)).scalar_one()
     placed = list(enumerate(new, last - len(new) + 1))
     tx.insert(events, [_row(position, each, tx.now) for position, each in placed])
-    for consumer, patterns, sources in tx.run(_SUBSCRIBERS).all():
-        types = set(types_matching(patterns))
+    for consumer, subscription in tx.run(_SUBSCRIBERS).all():
+        wants = msgspec.json.decode(subscription, type=Subscription).matcher()
         wanted = [
             (position, each.subject_id)
             for position, each in placed
-            if each.event.type in types and (sources is None or each.event.source in (*sources, None))
+            if wants(each.event.type, each.event.source)
         ]
         deliveries.add(tx, consumer, wanted)
     tx.logs += [

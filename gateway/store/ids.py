@@ -6,16 +6,21 @@ import secrets
 import time
 
 PROCESS_BITS = 11
+PROCESSES_PER_NODE = 4
 LARGEST = 2**63 - 1
 
 
 class _Ids:
     def __init__(self) -> None:
-        self.reseed()
+        self._process = secrets.randbits(PROCESS_BITS)
         self._last = 0
 
-    def reseed(self) -> None:
-        self._process = secrets.randbits(PROCESS_BITS)
+    def number_node(self, start: int) -> None:
+        """Nodes count their starts in the database, so that no two running processes share a number."""
+        self._process = start * PROCESSES_PER_NODE % 2**PROCESS_BITS
+
+    def after_fork(self) -> None:
+        self._process = (self._process + 1) % 2**PROCESS_BITS
 
     def next(self) -> int:
         self._last = max(time.time_ns() // 1000, self._last + 1)
@@ -23,8 +28,8 @@ class _Ids:
 
 
 _ids = _Ids()
-os.register_at_fork(after_in_child=_ids.reseed)
-new_id = _ids.next
+os.register_at_fork(after_in_child=_ids.after_fork)
+new_id, number_node = _ids.next, _ids.number_node
 
 
 def first_id_at(at: float) -> int:

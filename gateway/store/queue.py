@@ -27,9 +27,10 @@ class Queue:
         self._table, self._mine = table, mine
         row = table.c
         self._due = row.due_at <= bindparam("now")
-        self._lease = self._leasing(self._due, order=row.due_at)
+        self._next = self._choosing(self._due, order=row.due_at)
         self._held = table.update().where(row.id == bindparam("row"), row.lease == bindparam("held"))
-        self._fence = select(table).where(among(row.id, "rows")).with_for_update()
+        self._fence = select(table).where(among(row.id, "rows")).order_by(row.id).with_for_update()
+        self._mark = table.update().where(among(row.id, "rows")).returning(table)
         # When each priority next has work, for the watcher.
         self.next_due = [
             select(func.min(row.due_at))
@@ -39,15 +40,15 @@ class Queue:
         ]
 
     def lease(self, tx: Transaction, priority: int, limit: int) -> Sequence[Record]:
-        return self._take(tx, self._lease, priority, limit)
+        return self._take(tx, self._next, priority, limit)
 
     def lease_probe(self, tx: Transaction, priority: int) -> Sequence[Record]:
         """One row to try while the other side is down: the newest fresh one, or a retry even if early."""
         row = self._table.c
         if priority == FRESH:
-            return self._take(tx, self._leasing(self._due, order=row.due_at.desc()), priority, 1)
+            return self._take(tx, self._choosing(self._due, order=row.due_at.desc()), priority, 1)
         idle = self._due | row.lease.is_(None) & (row.not_before <= bindparam("now"))
-        return self._take(tx, self._leasing(idle, order=row.due_at), priority, 1)
+        return self._take(tx, self._choosing(idle, order=row.due_at), priority, 1)
 
     def still_held(self, tx: Transaction, leases: Leases) -> dict[int, Record]:
         """The fence: a worker that stalled past its lease has lost the row."""
@@ -66,22 +67,25 @@ class Queue:
         statement = self._table.update().where(*self._mine, *waiting, row.not_before <= tx.now)
         tx.run(statement.values(priority=FRESH, due_at=tx.now))
 
-    def _leasing(self, condition: ColumnElement[bool], order: ColumnElement[Any]) -> Executable:
+    def _choosing(self, condition: ColumnElement[bool], order: ColumnElement[Any]) -> Executable:
         row = self._table.c
-        chosen = (
+        return (
             select(row.id)
             .where(*self._mine, row.priority == bindparam("of_priority"), row.due_at.is_not(None), condition)
             .order_by(order)
             .limit(bindparam("limit"))
             .with_for_update(skip_locked=True)
         )
-        return self._table.update().where(row.id.in_(chosen)).returning(self._table)
 
     def _take(self, tx: Transaction, statement: Executable, priority: int, limit: int) -> Sequence[Record]:
-        if limit <= 0:
-            return []
-        lease = {"lease": new_id(), "due_at": tx.now + LEASE_SECONDS}
-        return tx.run(statement, of_priority=priority, limit=limit, now=tx.now, **lease).all()
+        ids = (
+            tx.run(statement, of_priority=priority, limit=limit, now=tx.now).scalars().all()
+            if limit > 0
+            else ()
+        )
+        return (
+            tx.run(self._mark, rows=ids, lease=new_id(), due_at=tx.now + LEASE_SECONDS).all() if ids else ()
+        )
 
     def _update(self, tx: Transaction, leases: Leases, **values: object) -> None:
         tx.run_many(self._held, [{"row": id, "held": lease, **values} for id, lease in leases.items()])

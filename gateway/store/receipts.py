@@ -106,8 +106,8 @@ def add_rejected(tx: Transaction, source: str, reason: str, batch: Sequence[Rece
                 break
             evicted.append(id)
             kept_bytes -= size
-        tx.run(receipts.delete().where(receipts.c.id.in_(evicted)))
-        tx.run(requests.delete().where(requests.c.receipt_id.in_(evicted)))
+        tx.run(receipts.delete().where(among(receipts.c.id, evicted)))
+        tx.run(requests.delete().where(among(requests.c.receipt_id, evicted)))
         kept, dropped = kept - len(evicted), dropped + len(evicted)
     tx.run(rejections.update().where(*mine), kept=kept, kept_bytes=kept_bytes, dropped=dropped)
 
@@ -117,11 +117,10 @@ _OLDEST_UNPARSED = (
     .where(receipts.c.source == bindparam("source"), UNPARSED)
     .order_by(receipts.c.id)
     .limit(bindparam("limit"))
+    .with_for_update(skip_locked=True)
 )
 _REQUESTS = (
-    select(
-        requests.c.receipt_id, requests.c.received_at, requests.c.query, requests.c.headers, requests.c.body
-    )
+    select(*requests.c["receipt_id", "received_at", "query", "headers", "body"])
     .where(among(requests.c.receipt_id, "ids"))
     .order_by(requests.c.receipt_id)
 )
@@ -133,18 +132,20 @@ _MARK_PARSED = (
 )
 
 
-def unparsed(tx: Transaction, source: str, limit: int, limit_bytes: int) -> list[Unparsed]:
+def oldest_unparsed(tx: Transaction, source: str, limit: int, limit_bytes: int) -> list[int]:
+    """Of those that no other node is working on."""
     ids, total = [], 0
     for id, size in tx.run(_OLDEST_UNPARSED, source=source, limit=limit):
         if total < limit_bytes:
             ids.append(id)
             total += size
+    return ids
+
+
+def take(tx: Transaction, ids: Sequence[int]) -> list[Unparsed]:
+    """Marks them as parsed, and returns those that were not yet."""
+    ids = tx.run(_MARK_PARSED, ids=ids).scalars().all() if ids else ()
     return [Unparsed(*row) for row in tx.run(_REQUESTS, ids=ids)] if ids else []
-
-
-def mark_parsed(tx: Transaction, ids: Sequence[int]) -> set[int]:
-    """Returns those that no other worker took first."""
-    return set(tx.run(_MARK_PARSED, ids=ids).scalars())
 
 
 def next_due(source: str) -> list[ColumnElement[Any]]:

@@ -12,6 +12,8 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 
 
 def migrate(tx: Transaction) -> None:
+    # Nodes that start together wait here, and then find it done.
+    tx.lock("gateway/start")
     if _revision(tx) != REVISION:
         # Imported late: it is slow to load, and seldom needed.
         from alembic import command

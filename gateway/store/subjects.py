@@ -24,7 +24,6 @@ _NAMED = (
         | among(subjects.c.end_to_end_id, "end_to_end_ids") & among(subjects.c.external_id, "external_ids")
     )
     .order_by(subjects.c.id)
-    .with_for_update()
 )
 _CHANGING = "external_id", "end_to_end_id", "payment_id", "known"
 _UPDATE = subjects.update().where(subjects.c.id == bindparam("subject"))

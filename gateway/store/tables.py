@@ -3,7 +3,6 @@
 from typing import Any
 
 from sqlalchemy import (
-    JSON,
     BigInteger,
     Boolean,
     Column,
@@ -81,8 +80,8 @@ consumers = Table(
     "consumers",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("events", JSON(none_as_null=True)),
-    Column("sources", JSON(none_as_null=True)),
+    # Its event patterns and its sources, as JSON.
+    _required("subscription", LargeBinary),
     # Does it get deliveries? Not without a url, nor once it has left the configuration.
     _required("pushed", Boolean),
     _required("paused", Boolean),
@@ -225,6 +224,9 @@ events = Table(
 
 # Taking positions from this row locks it until the commit, which a sequence would not.
 counters = Table("counters", metadata, Column("name", Text, primary_key=True), _required("value", BigInteger))
+
+# Up to when each rate limit's calls are spoken for.
+paces = Table("paces", metadata, Column("name", Text, primary_key=True), _required("booked_until", Double))
 
 deliveries = Table(
     "deliveries",

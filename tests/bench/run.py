@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -16,14 +16,17 @@ import uvloop
 
 from gateway.sandbox.stage import free_ports, wait_for
 from tests.bench.load import send_all, signed_request
+from tests.support.postgres import Postgres, find, sql
+from tests.support.processes import peak_megabytes
 
 SECRET = "whsec_bench"
 CONNECTIONS = 64
+SQLITE = "sqlite:///store.db"
 # Defaults, except that the stand-in API needs no rate limit.
 CONFIG = """
 server.listen = "127.0.0.1:{port}"
 admin.listen = "127.0.0.1:0"
-database.url = "sqlite:///store.db"
+database.url = "{database}"
 
 [sources.shop]
 provider = "monkeypay"
@@ -36,12 +39,13 @@ secrets = ["whsec_YmVuY2hiZW5jaGJlbmNoYmVuY2hiZW5j"]
 """
 
 
-def gateway_command(folder, port, world):
-    (folder / "gateway.toml").write_text(CONFIG.format(port=port, world=world, secret=SECRET))
+def gateway_command(folder, port, world, database):
+    config = CONFIG.format(port=port, world=world, secret=SECRET, database=database)
+    (folder / "gateway.toml").write_text(config)
     return ["gateway", "serve", "--config", folder / "gateway.toml"]
 
 
-def plain_command(folder, port, world):
+def plain_command(folder, port, world, database):
     return ["tests.bench.plain", port, world, folder / "store.db", SECRET]
 
 
@@ -54,13 +58,6 @@ def running(command, log):
             process.terminate()
 
 
-def peak_megabytes(pid):
-    """Of the process or its largest child."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    status = Path(f"/proc/{pid}/status").read_text()
-    return max([int(status.partition("VmHWM:")[2].split()[0]) / 1024, *map(peak_megabytes, children)])
-
-
 def await_deliveries(client, world, count):
     deadline = time.monotonic() + 60 + count / 100
     while (seen := client.get(f"{world}/count").json())[0] < count and time.monotonic() < deadline:
@@ -68,7 +65,17 @@ def await_deliveries(client, world, count):
     return seen
 
 
-def measure(command, count):
+def count_stored(folder, database):
+    """The receipts, and the bytes that everything takes."""
+    count = "SELECT count(*) FROM receipts"
+    if database != SQLITE:
+        return int(sql(database, count)), int(sql(database, "SELECT pg_database_size(current_database())"))
+    with closing(sqlite3.connect(folder / "store.db")) as db:
+        (stored,) = db.execute(count).fetchone()
+    return stored, (folder / "store.db").stat().st_size
+
+
+def measure(command, count, database=SQLITE):
     port, world_port = free_ports(2)
     world = f"http://127.0.0.1:{world_port}"
     with tempfile.TemporaryDirectory() as name, httpx.Client(trust_env=False) as client:
@@ -76,7 +83,7 @@ def measure(command, count):
         with (
             (folder / "log").open("w") as log,
             running(["tests.bench.world", world_port], log),
-            running(command(folder, port, world), log) as receiver,
+            running(command(folder, port, world, database), log) as receiver,
         ):
             for url in (f"http://127.0.0.1:{port}/readyz", f"{world}/count"):
                 wait_for(lambda url=url: client.get(url).is_success, url)
@@ -84,8 +91,7 @@ def measure(command, count):
             began, seconds, answers = uvloop.run(send_all(port, requests, CONNECTIONS))
             distinct, deliveries, last_at = await_deliveries(client, world, count)
             memory = peak_megabytes(receiver.pid)
-        with closing(sqlite3.connect(folder / "store.db")) as db:
-            (stored,) = db.execute("SELECT count(*) FROM receipts").fetchone()
+        stored, size = count_stored(folder, database)
         acknowledged = sum(status == 200 for status, _ in answers)
         if not acknowledged == stored == distinct == deliveries == count:
             sys.exit(f"wrong: {count} sent, {acknowledged=}, {stored=}, {distinct=}, {deliveries=}")
@@ -94,7 +100,7 @@ def measure(command, count):
             "acknowledgement p99, ms": statistics.quantiles((took for _, took in answers), n=100)[98] * 1000,
             "delivered a second": count / (last_at - began),
             "largest process, MB": memory,
-            "disk per payment, bytes": (folder / "store.db").stat().st_size / count,
+            "disk per payment, bytes": size / count,
         }
 
 
@@ -106,14 +112,21 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, {CONNECTIONS} connections, the median of {options.rounds} rounds")
-    rounds = [
-        (measure(gateway_command, options.payments), measure(plain_command, options.payments // 5))
-        for _ in range(options.rounds)
-    ]
-    print(f"{'':26}{'gateway':>9}{'plain':>9}{'ratio':>8}")
-    for name in rounds[0][0]:
-        ours, plain = (statistics.median(each[side][name] for each in rounds) for side in (0, 1))
-        print(f"{name:26}{ours:9,.0f}{plain:9,.0f}{ours / plain:7.1f}x")
+    with ExitStack() as stack:
+        receivers = {
+            "plain": lambda: measure(plain_command, options.payments // 5),
+            "SQLite": lambda: measure(gateway_command, options.payments),
+        }
+        if find("initdb"):
+            server = stack.enter_context(closing(Postgres()))
+            receivers["PostgreSQL"] = lambda: measure(
+                gateway_command, options.payments, server.new_database()
+            )
+        rounds = [{name: run() for name, run in receivers.items()} for _ in range(options.rounds)]
+    print(" " * 26 + "".join(f"{name:>18}" for name in receivers))
+    for figure in rounds[0]["plain"]:
+        values = [statistics.median(each[name][figure] for each in rounds) for name in receivers]
+        print(f"{figure:26}" + "".join(f"{value:10,.0f} ({value / values[0]:4.1f}x)" for value in values))
 
 
 if __name__ == "__main__":

@@ -75,6 +75,11 @@ def test_defaults_are_safe(write, tmp_path):
         ("server.listen", 8080, "host and a port"),
         ("server.trusted_proxies", ["everyone"], "network"),
         ("database.url", "mysql://me:hunter2@db/x", "sqlite:///"),
+        ("database.url", "postgres://me:hunter2@x@db/x", "percent-encode"),
+        ("database.url", "postgres://me:hunter2/x@db/x", "percent-encode"),
+        ("database.url", "postgres://me:hunter2@db/x?ssl=true", "sslmode"),
+        ("database.url", "postgres://me:hunter2@db/x?sslmode=yes", "verify-full"),
+        ("database.url", "postgres://me:hunter2@db/x?sslrootcert=absent.pem", "names no file"),
     ],
 )
 def test_an_error_is_one_line_with_the_file_the_key_and_the_cure(write, key, value, cure):

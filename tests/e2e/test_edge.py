@@ -42,7 +42,7 @@ def test_a_receipt_keeps_the_evidence_and_no_credential(running):
     assert receipt["query"] == "a=%20b&token=[redacted]"
     assert receipt["secret_fingerprint"] == hashlib.sha256(SECRET.encode()).hexdigest()[:16]
     assert receipt["body_sha256"] == hashlib.sha256(body).hexdigest()
-    stored = b"".join(path.read_bytes() for path in running.folder.glob("gateway.db*"))
+    assert b"token=[redacted]" in (stored := running.stored())
     assert b"leak" not in stored
     assert SECRET.encode() not in stored
 
@@ -130,7 +130,8 @@ def test_forwarding_headers_are_not_believed_by_default(gateway):
     assert gateway.get(f"receipts/{gateway.latest_receipt()['id']}")["client_address"] == "127.0.0.1"
 
 
-def test_a_store_that_cannot_commit_gives_503_and_the_same_request_works_later(gateway):
+def test_a_store_that_cannot_commit_gives_503_and_the_same_request_works_later(on_sqlite):
+    gateway = on_sqlite
     body = gateway.start().know(transaction(id := new_id()))
     headers = sign("monkeypay", body)
     with closing(sqlite3.connect(gateway.folder / "gateway.db")) as db, ThreadPoolExecutor() as pool:

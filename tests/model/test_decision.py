@@ -119,6 +119,15 @@ def test_one_pix_under_two_provider_ids_is_released_once():
     assert (history.story, history.ends) == ([("succeeded", "100.00")], ["forwarded", "duplicate"])
 
 
+def test_one_pix_is_released_once_even_if_both_its_ids_were_known_before_it_settled():
+    keys = {"end_to_end_id": "E1", "external_id": "o1"}
+    history = History().live(
+        payment("pending", external_id="o1"), payment("pending", id="t2", external_id="o1")
+    )
+    history.live(payment("succeeded", **keys), payment("succeeded", id="t2", **keys))
+    assert history.story == [("pending", "0.00"), ("pending", "0.00"), ("succeeded", "100.00")]
+
+
 def test_the_readings_amount_wins():
     history = History().hear(payment("succeeded", amount="999"))
     history.read(PAID)

@@ -5,7 +5,7 @@ from gateway.store.database import Store
 
 
 @pytest.fixture
-async def store(tmp_path):
-    async with Store(f"sqlite:///{tmp_path}/gateway.db", create=True) as store:
+async def store(new_database):
+    async with Store(new_database(), create=True) as store:
         await store.write(schema.migrate)
         yield store

@@ -6,6 +6,7 @@ from sqlalchemy import text
 
 from gateway.errors import GatewayError
 from gateway.store import schema
+from gateway.store.database import Store
 from gateway.store.tables import metadata
 
 
@@ -23,6 +24,7 @@ async def test_a_newer_schema_is_refused(store):
         await store.write(schema.migrate)
 
 
-async def test_commits_are_synced_and_files_are_private(store, tmp_path):
-    assert await store.write(lambda tx: tx.run(text("PRAGMA synchronous")).scalar()) == 2
-    assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
+async def test_sqlite_syncs_commits_and_keeps_its_files_private(tmp_path):
+    async with Store(f"sqlite:///{tmp_path}/gateway.db", create=True) as store:
+        assert await store.write(lambda tx: tx.run(text("PRAGMA synchronous")).scalar()) == 2
+        assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}

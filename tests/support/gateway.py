@@ -5,12 +5,14 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import httpx
 
-from gateway.sandbox.stage import free_ports
+from tests.support.postgres import find
+from tests.support.processes import descendants, free_port
 from tests.support.servers import CONSUMER_SECRET, Api, Consumer, eventually
 from tests.support.webhooks import SECRET, as_bytes, new_id, sign, transaction
 
@@ -37,10 +39,10 @@ def as_toml(settings):
 
 
 class Gateway:
-    def __init__(self, folder, database_url, api=None):
-        self.folder, self.api, self.shop = folder, api or Api(), Consumer()
+    def __init__(self, folder, database_url, api=None, shop=None):
+        self.folder, self.api, self.shop = folder, api or Api(), shop or Consumer()
         self.config, self.processes = folder / "gateway.toml", []
-        self.port, admin_port = free_ports(2)
+        self.port, admin_port = free_port(), free_port()
         self.edge = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", trust_env=False, timeout=10)
         self.admin = httpx.Client(base_url=f"http://127.0.0.1:{admin_port}", trust_env=False, timeout=10)
         self.admin.headers["authorization"] = f"Bearer {AUDITOR}"
@@ -67,6 +69,13 @@ class Gateway:
             }
         )
 
+    def another_node(self):
+        """With the same settings, provider and consumer."""
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        node = Gateway(folder, self.settings["database.url"], self.api, self.shop)
+        node.set({key: value for key, value in self.settings.items() if not key.endswith(".listen")})
+        return node
+
     def set(self, settings):
         """None removes a key, or a whole table."""
         for key, value in flatten(settings):
@@ -87,7 +96,7 @@ class Gateway:
                 return client.get("/readyz").is_success
 
         for client in {"edge": [self.edge], "worker": [self.admin], "all": [self.edge, self.admin]}[role]:
-            eventually(lambda client=client: ready(client))
+            eventually(lambda client=client: ready(client), 40)
         return self
 
     def stop(self):
@@ -112,10 +121,16 @@ class Gateway:
 
     def pids(self):
         """The first process, its child, and so on."""
-        found = [self.processes[-1].pid]
-        while child := subprocess.run(["pgrep", "-P", str(found[-1])], capture_output=True).stdout:
-            found.append(int(child))
-        return found
+        return descendants(self.processes[-1].pid)
+
+    def stored(self):
+        """Every byte that the database holds."""
+        url = self.settings["database.url"]
+        if url.startswith("sqlite:"):
+            path = Path(url.removeprefix("sqlite:///"))
+            return b"".join(each.read_bytes() for each in path.parent.glob(path.name + "*"))
+        readable = os.environ | {"PGOPTIONS": "-c bytea_output=escape"}
+        return subprocess.run([find("pg_dump"), url], capture_output=True, check=True, env=readable).stdout
 
     @property
     def log(self):

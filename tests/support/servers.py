@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from standardwebhooks import Webhook
 
+from tests.support.processes import free_port
+
 CONSUMER_SECRET = "whsec_dGhlLWNvbnN1bWVycy1zaWduaW5nLWtleQ=="
 
 
@@ -34,7 +36,7 @@ class Server:
     """`script` may answer a request with (status, body, headers), or leave it to `answer` with None."""
 
     def __init__(self, tls=None):
-        self.seen, self.script, self.port, self.tls = [], lambda request: None, 0, tls
+        self.seen, self.script, self.port, self.tls = [], lambda request: None, free_port(), tls
         self.start()
 
     def start(self):
@@ -65,7 +67,6 @@ class Server:
         self.server = Listener(("127.0.0.1", self.port), Handler)
         if self.tls:
             self.server.socket = self.tls.wrap_socket(self.server.socket, server_side=True)
-        self.port = self.server.server_port
         self.url = f"http{'s' if self.tls else ''}://127.0.0.1:{self.port}"
         threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
 

@@ -103,8 +103,7 @@ def upgrade() -> None:
     op.create_table(
         "consumers",
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("events", sa.JSON(none_as_null=True), nullable=True),
-        sa.Column("sources", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("subscription", sa.LargeBinary(), nullable=False),
         sa.Column("pushed", sa.Boolean(), nullable=False),
         sa.Column("paused", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
@@ -156,6 +155,12 @@ def upgrade() -> None:
     op.create_index("events_created", "events", ["created_at"])
     op.create_index("events_one_per_id", "events", ["id"], unique=True)
     op.create_index("events_one_per_sequence", "events", ["subject_id", "sequence"], unique=True)
+    op.create_table(
+        "paces",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("booked_until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
     op.create_table(
         "readings",
         sa.Column("id", ID, autoincrement=False, nullable=False),
@@ -252,4 +257,4 @@ def upgrade() -> None:
     )
     op.create_index("waiting_claims_check", "waiting_claims", ["check_id"])
     op.create_index("waiting_claims_receipt", "waiting_claims", ["receipt_id"])
-    op.execute("INSERT INTO counters (name, value) VALUES ('events', 0), ('probes', 0)")
+    op.execute("INSERT INTO counters (name, value) VALUES ('events', 0), ('probes', 0), ('starts', 0)")

@@ -17,12 +17,15 @@ LONGEST_BURST = 1.0
 BURST_GAP = 0.025
 
 
+def open_beside(database: Path, name: str) -> int:
+    """An empty file to lock. Closing the database's own would drop SQLite's locks."""
+    return os.open(f"{database}-{name}", os.O_CREAT | os.O_RDONLY, 0o600)
+
+
 class Turns:
     def __init__(self, database: Path) -> None:
         # Whoever is next holds the first, which stops the last writer from going twice.
-        self._next, self._turn = (
-            os.open(f"{database}-{name}", os.O_CREAT | os.O_RDONLY, 0o600) for name in ("next", "turn")
-        )
+        self._next, self._turn = open_beside(database, "next"), open_beside(database, "turn")
         self._taken_at = self._burst_until = 0.0
         self._kept: asyncio.TimerHandle | None = None
 

@@ -1,0 +1,195 @@
+"""SQLite: one file, and one writer at a time."""
+
+import asyncio
+import fcntl
+import os
+import sqlite3
+import tempfile
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Table, event
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.util import await_
+
+from gateway.errors import GatewayError, StoreUnavailable
+from gateway.store.among import Among
+from gateway.store.dialects.backend import Backend, Values
+from gateway.store.dialects.turns import Turns, open_beside
+
+PRAGMAS = (
+    "busy_timeout = 1000",
+    # Bodies of about a kilobyte leave a quarter of a smaller page empty.
+    "page_size = 8192",
+    "journal_mode = WAL",
+    # Every commit is synced to disk, through the drive's cache on macOS too.
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "wal_autocheckpoint = 4000",
+    "journal_size_limit = 67108864",
+    # Statements keep their undo logs here, and they hold payers' details.
+    "temp_store = MEMORY",
+)
+ROWS_PER_INSERT = 64
+
+
+class Sqlite(Backend):
+    def __init__(self, url: str, create: bool) -> None:
+        self.path = Path(url.removeprefix("sqlite:///"))
+        try:
+            _locate(self.path, create)
+            self._users = open_beside(self.path, "users")
+            self._turns = Turns(self.path)
+        except OSError as error:
+            raise StoreUnavailable(
+                f"can't open {error.filename} ({error.strerror}); check database.url"
+            ) from None
+        self._share(fcntl.LOCK_SH, "is being copied; wait for `gateway db copy` to end")
+        self._engine = create_async_engine(
+            URL.create("sqlite+aiosqlite", database=str(self.path)),
+            # The driver's own BEGIN comes too late, so `begin` sends it.
+            connect_args={"isolation_level": None, "cached_statements": 256},
+            hide_parameters=True,
+            # The connection last used has the warmest cache.
+            pool_use_lifo=True,
+        )
+        event.listen(self._engine.sync_engine, "connect", _prepare)
+        self._writing = asyncio.Lock()
+        self._writer: AsyncConnection | None = None
+
+    def connect(self, writes: bool) -> AbstractAsyncContextManager[AsyncConnection]:
+        return self._turn() if writes else self._engine.connect()
+
+    def begin(self, connection: Connection, writes: bool) -> float:
+        # Taking the write lock first means that nothing read in the transaction can change under it.
+        _execute(connection, "BEGIN IMMEDIATE" if writes else "BEGIN")
+        return time.time()
+
+    def insert(self, connection: Connection, table: Table, rows: Values) -> None:
+        """Many rows a statement: executemany would wait for the GIL after each one."""
+        for start in range(0, len(rows), ROWS_PER_INSERT):
+            chunk = rows[start : start + ROWS_PER_INSERT]
+            _execute(connection, _insert_sql(table, len(chunk)), list(chain.from_iterable(chunk)))
+
+    def lock(self, connection: Connection, name: str) -> None:
+        """There is no other write."""
+
+    def is_conflict(self, error: BaseException) -> bool:
+        return getattr(_cause(error), "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+    def unavailability(self, error: BaseException) -> str | None:
+        cause = _cause(error)
+        return str(cause) if type(cause) in (sqlite3.OperationalError, sqlite3.DatabaseError) else None
+
+    def note_burst(self) -> None:
+        self._turns.note_burst()
+
+    def keep_others_out(self) -> None:
+        self._share(fcntl.LOCK_EX, "is in use; stop the gateway first, or what it stores next would be lost")
+
+    async def back_up(self, to: Path) -> None:
+        """It gets its name only once it is whole, checked and on disk."""
+        if to.exists():
+            raise GatewayError(f"{to} exists already, and was left alone; name a new file")
+        try:
+            with tempfile.TemporaryDirectory(prefix=f".{to.name}-", dir=to.parent) as folder:
+                (partial := Path(folder, "partial")).touch(0o600)
+                await asyncio.to_thread(_snapshot, self.path, partial)
+                partial.rename(to)
+            _sync(to.parent)
+        except (OSError, sqlite3.Error) as error:
+            raise GatewayError(f"can't write {to} ({getattr(error, 'strerror', error)})") from None
+
+    async def close(self) -> None:
+        async with self._writing:
+            await self._drop_writer()
+        await self._engine.dispose()
+        self._turns.close()
+        os.close(self._users)
+
+    def _share(self, how: int, otherwise: str) -> None:
+        try:
+            fcntl.flock(self._users, how | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise GatewayError(f"{self.path} {otherwise}") from None
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[AsyncConnection]:
+        async with self._writing:
+            await self._turns.take()
+            try:
+                self._writer = self._writer or await self._engine.connect()
+                yield self._writer
+            except BaseException:
+                await self._drop_writer()
+                raise
+            finally:
+                self._turns.give()
+
+    async def _drop_writer(self) -> None:
+        """The pool rolls back whatever it left open."""
+        writer, self._writer = self._writer, None
+        if writer:
+            await writer.close()
+
+
+@compiles(Among, "sqlite")
+def _among(element: Among, compiler: Any, **options: Any) -> str:
+    column, items = (compiler.process(each, **options) for each in element.clauses)
+    return f"{column} IN (SELECT value FROM json_each({items}))"
+
+
+def _locate(path: Path, create: bool) -> None:
+    if path.is_file():
+        return
+    if not create:
+        raise StoreUnavailable(f"there is no database at {path} yet; `gateway serve` creates it")
+    # SQLite gives its other files the same mode.
+    os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+def _snapshot(path: Path, to: Path) -> None:
+    with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(to)) as copy:
+        # In one step, and so of one moment. It holds up no writer.
+        source.backup(copy)
+        if copy.execute("PRAGMA quick_check").fetchone() != ("ok",):
+            raise GatewayError(f"{path} is damaged, so no backup was written")
+    _sync(to)
+
+
+def _sync(path: Path) -> None:
+    file = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(file)
+    finally:
+        os.close(file)
+
+
+def _prepare(connection: Any, record: object) -> None:
+    cursor = connection.cursor()
+    for pragma in PRAGMAS:
+        cursor.execute(f"PRAGMA {pragma}")
+    cursor.close()
+
+
+def _execute(connection: Connection, sql: str, values: Sequence[object] = ()) -> None:
+    """One trip to the driver's thread, where SQLAlchemy's cursor makes three."""
+    driver: Any = connection.connection.driver_connection
+    await_(driver.execute_fetchall(sql, values))
+
+
+@lru_cache(1024)
+def _insert_sql(table: Table, count: int) -> str:
+    row = f"({','.join('?' * len(table.c))})"
+    columns = ",".join(f'"{name}"' for name in table.c.keys())  # noqa: SIM118
+    return f"INSERT INTO {table.name} ({columns}) VALUES {','.join([row] * count)}"
+
+
+def _cause(error: BaseException) -> object:
+    return getattr(error, "orig", error)
