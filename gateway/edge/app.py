@@ -11,13 +11,15 @@ from gateway.edge.commit import GroupCommit
 from gateway.edge.rejected import Rejected
 from gateway.edge.webhook import BodyReader, Webhook
 from gateway.providers.provider import Provider
-from gateway.store.database import Store
 
 
 def edge_app(
-    config: Config[Provider], store: Store, rejected: Rejected, health: Sequence[ControllerRouterHandler]
+    config: Config[Provider],
+    accepted: GroupCommit,
+    rejected: Rejected,
+    health: Sequence[ControllerRouterHandler],
 ) -> ASGIApp:
-    bodies, accepted = BodyReader(config.server.max_body), GroupCommit(store)
+    bodies = BodyReader(config.server.max_body)
     webhooks = {}
     for name, source in config.sources.items():
         webhook = Webhook(source, config.server, bodies, accepted, rejected)

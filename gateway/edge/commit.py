@@ -4,15 +4,14 @@ import asyncio
 
 import structlog
 
+from gateway.edge.burst import Burst
 from gateway.errors import StoreUnavailable
 from gateway.store import receipts
-from gateway.store.database import Store, Transaction
+from gateway.store.database import Store
 from gateway.store.receipts import Receipt
 
 # Celcoin gives up at five seconds.
 DEADLINE = 3.5
-# With this many senders waiting, the worker steps back.
-BURST = 16
 FULL_GROUP = 256
 MOST_WAITING = 10_000
 MOST_WAITING_BYTES = 32 * 2**20
@@ -31,8 +30,9 @@ class _Group:
 
 
 class GroupCommit:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, burst: Burst) -> None:
         self._store = store
+        self._burst = burst
         self._next: _Group | None = None
         self._committing: asyncio.Task[None] | None = None
 
@@ -56,20 +56,16 @@ class GroupCommit:
             if group.over.is_set():
                 continue
             try:
-                await self._store.write(self._add, group.receipts)
+                await self._store.write(receipts.add, group.receipts)
                 group.stored = True
             except StoreUnavailable as error:
                 log.error(NOT_STORED, count=len(group.receipts), cause=str(error))
             except Exception:
                 log.exception(NOT_STORED, count=len(group.receipts))
+            self._burst.note(len(group.receipts) + len(self._next.receipts if self._next else ()))
             group.timer.cancel()
             group.over.set()
         self._committing = None
-
-    def _add(self, tx: Transaction, batch: list[Receipt]) -> None:
-        if len(batch) + len(self._next.receipts if self._next else ()) >= BURST:
-            self._store.backend.note_burst()
-        receipts.add(tx, batch)
 
 
 async def _let_in_arrivals(group: _Group) -> None:

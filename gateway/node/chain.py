@@ -25,6 +25,7 @@ class Stage(NamedTuple):
     run: Callable[[Store, asyncio.Event], Awaitable[None]]
     # Only its own process keeps it open.
     listener: socket.socket | None = None
+    before_write: Callable[[], Awaitable[None]] | None = None
 
 
 def run_chain(stages: Sequence[Stage], url: str, upstream: socket.socket | None = None) -> None:
@@ -59,6 +60,7 @@ async def _run_stage(
         loop.add_signal_handler(number, stopping.set)
     links = [link for link in (upstream, downstream) if link]
     async with Store(url, patience=PATIENCE) as store:
+        store.before_write = stage.before_write
         for link in links:
             link.setblocking(False)
             loop.add_reader(link, _hear, link, store, stopping)

@@ -12,6 +12,8 @@ from gateway.admin.app import admin_app
 from gateway.config.settings import Config
 from gateway.config.values import Address
 from gateway.edge.app import edge_app
+from gateway.edge.burst import Burst
+from gateway.edge.commit import GroupCommit
 from gateway.edge.rejected import Rejected
 from gateway.listener import bind, listen
 from gateway.node.chain import Stage, run_chain
@@ -26,14 +28,16 @@ log = structlog.get_logger()
 
 def serve(config: Config[Provider], role: str) -> None:
     # Binding comes first, so that a second start by mistake changes nothing under the running one.
-    stages, confirmer = [], Pulse()
+    stages, confirmer, burst = [], Pulse(), Burst()
     if role != "worker":
         edge = bind(*config.server.listen, "server.listen")
-        stages.append(Stage("edge", partial(_edge, config, edge), edge))
+        stages.append(Stage("edge", partial(_edge, config, edge, burst), edge))
     if role != "edge":
         admin = bind(*config.admin.listen, "admin.listen")
-        stages.append(Stage("confirmer", partial(confirm_all, config, confirmer)))
-        stages.append(Stage("deliverer", partial(_deliverer, config, admin, confirmer), admin))
+        stages.append(Stage("confirmer", partial(confirm_all, config, confirmer), None, burst.let_pass))
+        stages.append(
+            Stage("deliverer", partial(_deliverer, config, admin, confirmer), admin, burst.let_pass)
+        )
     ids.number_node(uvloop.run(_prepare(config, role)))
     # What exists by now lives forever, and the steps make little cyclic garbage.
     gc.collect()
@@ -55,9 +59,11 @@ async def _prepare(config: Config[Provider], role: str) -> int:
         return await store.write(prepare)
 
 
-async def _edge(config: Config[Provider], sock: socket.socket, store: Store, stopping: asyncio.Event) -> None:
+async def _edge(
+    config: Config[Provider], sock: socket.socket, burst: Burst, store: Store, stopping: asyncio.Event
+) -> None:
     rejected = Rejected(store)
-    app = edge_app(config, store, rejected, health_routes(store))
+    app = edge_app(config, GroupCommit(store, burst), rejected, health_routes(store))
     log.info("the edge is listening", address=_address(sock), sources=list(config.sources))
     await asyncio.gather(listen(app, sock, stopping, config.server.request_timeout), rejected.run(stopping))
     await rejected.flush()

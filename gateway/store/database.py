@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -62,6 +62,8 @@ class Store:
         ).wraps(self._transact)
         # Tells this node's next process that a topic has new work.
         self.relay: Callable[[str], None] | None = None
+        # Lets more urgent work go first.
+        self.before_write: Callable[[], Awaitable[None]] | None = None
 
     async def __aenter__(self) -> "Store":
         return self
@@ -90,6 +92,8 @@ class Store:
         self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """`query` may run more than once, so it changes nothing but the database."""
+        if self.before_write:
+            await self.before_write()
         with self._unavailability():
             tx, result = await self._commit(True, lambda tx: query(tx, *args, **kwargs))
         if tx.topics:

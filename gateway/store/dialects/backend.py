@@ -37,9 +37,6 @@ class Backend(ABC):
     @abstractmethod
     async def close(self) -> None: ...
 
-    def note_burst(self) -> None:  # noqa: B027
-        """Where writers take turns: for a moment, this process goes first."""
-
     def announce(self, topics: Collection[str]) -> None:  # noqa: B027
         """Where there are other nodes: tell them that these topics have work."""
 

@@ -87,9 +87,6 @@ class Sqlite(Backend):
         cause = _cause(error)
         return str(cause) if type(cause) in (sqlite3.OperationalError, sqlite3.DatabaseError) else None
 
-    def note_burst(self) -> None:
-        self._turns.note_burst()
-
     def keep_others_out(self) -> None:
         self._share(fcntl.LOCK_EX, "is in use; stop the gateway first, or what it stores next would be lost")
 

@@ -12,9 +12,6 @@ from pathlib import Path
 
 # After this, whoever has the turn is taken to be stuck.
 LONGEST_WAIT = 2.0
-# In a burst, the edge keeps its turn for this long, across gaps up to BURST_GAP.
-LONGEST_BURST = 1.0
-BURST_GAP = 0.025
 
 
 def open_beside(database: Path, name: str) -> int:
@@ -26,36 +23,19 @@ class Turns:
     def __init__(self, database: Path) -> None:
         # Whoever is next holds the first, which stops the last writer from going twice.
         self._next, self._turn = open_beside(database, "next"), open_beside(database, "turn")
-        self._taken_at = self._burst_until = 0.0
-        self._kept: asyncio.TimerHandle | None = None
 
     async def take(self) -> None:
-        if self._kept:
-            self._kept.cancel()
-            self._kept = None
-            return
         deadline = time.monotonic() + LONGEST_WAIT
         try:
             await _lock(self._next, deadline)
             await _lock(self._turn, deadline)
         finally:
             fcntl.flock(self._next, fcntl.LOCK_UN)
-        self._taken_at = time.monotonic()
-
-    def note_burst(self) -> None:
-        self._burst_until = time.monotonic() + BURST_GAP
 
     def give(self) -> None:
-        keep_for = min(self._burst_until, self._taken_at + LONGEST_BURST) - time.monotonic()
-        if keep_for > 0.001:
-            self._kept = asyncio.get_running_loop().call_later(keep_for, self.give)
-        else:
-            self._kept = None
-            fcntl.flock(self._turn, fcntl.LOCK_UN)
+        fcntl.flock(self._turn, fcntl.LOCK_UN)
 
     def close(self) -> None:
-        if self._kept:
-            self._kept.cancel()
         os.close(self._next)
         os.close(self._turn)
 
