@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench chaos
 
 install: .venv/installed
 
@@ -29,3 +29,6 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.bench.run $(BENCH)
+
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.chaos.run $(CHAOS)

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import SplitResult
 
@@ -34,7 +35,9 @@ async def run(config: Config[Source], on_ready: Callable[[], None]) -> None:
     async with httpx.AsyncClient(trust_env=False) as client:
         stand_ins = {
             name: STAND_INS[source.provider](
-                source, source.api, f"{config.server.listen.local_url}/webhooks/{name}", client
+                source,
+                source.api,
+                partial(_post, client, f"{config.server.listen.local_url}/webhooks/{name}"),
             )
             for name, source in config.sources.items()
             if name in urls and source.api
@@ -47,6 +50,13 @@ async def run(config: Config[Source], on_ready: Callable[[], None]) -> None:
         )
         on_ready()
         await asyncio.gather(*(listen(app, sock, stopping) for sock in sockets))
+
+
+async def _post(client: httpx.AsyncClient, url: str, body: bytes, headers: dict[str, str]) -> int | None:
+    try:
+        return (await client.post(url, content=body, headers=headers)).status_code
+    except httpx.TransportError:
+        return None
 
 
 def _apis(stand_ins: Mapping[str, StandIn], urls: Mapping[str, SplitResult]) -> Any:

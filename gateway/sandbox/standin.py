@@ -5,10 +5,9 @@ import hmac
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-import httpx
 import msgspec
 from msgspec import Struct
 
@@ -17,6 +16,8 @@ from gateway.sandbox.payment import Action, NewPayment, Payment, Step, Trouble
 
 Json = dict[str, Any]
 Answer = tuple[int, Json]
+# Sends a webhook's body and headers. Returns the answer's status, or None if there was none.
+Post = Callable[[bytes, dict[str, str]], Awaitable[int | None]]
 
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -48,20 +49,20 @@ class Sent(Struct):
 
 
 class StandIn(ABC):
-    def __init__(self, source: Source, api: Api, webhook_url: str, client: httpx.AsyncClient) -> None:
+    def __init__(self, source: Source, api: Api, post: Post) -> None:
         self.source = source
         self.api = api
         self.payments: dict[str, Payment] = {}
         self.fault = Fault(calls=0)
         self.calls = 0
         self.tokens: set[str] = set()
-        self._webhook_url = webhook_url
-        self._client = client
+        self._post = post
         # Payments' ids, by the name and value of each key that the API finds them by.
         self._ids: dict[tuple[str, str], str] = {}
         # Until when the API shows an earlier state, and which.
         self._lagging: dict[str, tuple[float, Payment | None]] = {}
-        self._late: dict[str, list[Json]] = {}
+        # Each webhook's body, and the secret to sign it with.
+        self._late: dict[str, list[tuple[Json, str]]] = {}
 
     @abstractmethod
     def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
@@ -125,16 +126,14 @@ class StandIn(ABC):
         if not (trouble.forge or trouble.lie):
             self._keep(payment)
             self._lagging[payment.id] = time.monotonic() + trouble.lag, before
-        bodies = [] if trouble.drop else bodies * min(trouble.repeat, 1000)
-        if trouble.late:
-            self._late.setdefault(payment.id, []).extend(bodies)
-            bodies = []
-        else:
-            bodies += self._late.pop(payment.id, [])
         secret = secrets.token_hex(16) if trouble.forge else self.source.secrets[0]
-        return Sent(
-            self.payments.get(payment.id, payment), [await self._send(body, secret) for body in bodies]
-        )
+        webhooks = [] if trouble.drop else [(body, secret) for body in bodies] * min(trouble.repeat, 1000)
+        if trouble.late:
+            self._late.setdefault(payment.id, []).extend(webhooks)
+            webhooks = []
+        else:
+            webhooks += self._late.pop(payment.id, [])
+        return Sent(self.payments.get(payment.id, payment), [await self._send(*each) for each in webhooks])
 
     def _keep(self, payment: Payment) -> None:
         self.payments[payment.id] = payment
@@ -145,11 +144,7 @@ class StandIn(ABC):
 
     async def _send(self, content: Json, secret: str) -> int | None:
         body = encode(content)
-        headers = {"content-type": "application/json", **self.sign(body, secret)}
-        try:
-            return (await self._client.post(self._webhook_url, content=body, headers=headers)).status_code
-        except httpx.TransportError:
-            return None
+        return await self._post(body, {"content-type": "application/json", **self.sign(body, secret)})
 
 
 def hmac_sha256(secret: str, content: bytes) -> str:

@@ -1,0 +1,122 @@
+"""Holds a run to the seven promises. It sees only what was seen from outside, and uses no gateway code."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from decimal import Decimal
+
+STATUSES = {"waiting": "pending", "paid": "succeeded"}
+CONSENTS = {"processing": "authorised", "paid": "consumed", "failed": "consumed", "cancelled": "rejected"}
+DISPUTES = {"won": "closed", "lost": "closed"}
+
+
+@dataclass
+class Run:
+    # The providers' final truth, as (provider, payment).
+    payments: list
+    # How many 200s each body got, by its digest.
+    acknowledged: Counter
+    # The ids of the payments that a signed webhook wrongly called paid.
+    lied_about: set
+    # By consumer: the bodies that it took, in order.
+    received: dict
+    # From the admin API.
+    receipts: list
+    unconfirmed: set
+    alerts: list
+
+
+def violations(run):
+    """By promise."""
+    found = defaultdict(list)
+    for promise, problem in (*stored(run), *accounted_for(run)):
+        found[promise].append(problem)
+    for consumer, bodies in run.received.items():
+        by_subject, problems = first_arrivals(bodies)
+        for provider, payment in run.payments:
+            problems += money(provider, payment, by_subject)
+            problems += news(provider, payment, by_subject)
+        for promise, problem in problems:
+            found[promise].append(f"{consumer}: {problem}")
+    return dict(sorted(found.items()))
+
+
+def stored(run):
+    kept = Counter(each["body_sha256"] for each in run.receipts if each["outcome"] != "rejected")
+    for digest in run.acknowledged - kept:
+        yield 1, f"the body {digest} got more 200s than it has receipts"
+
+
+def accounted_for(run):
+    for each in run.receipts:
+        if each["outcome"] in ("pending", "unrecognized"):
+            yield 7, f"{each['id']} is {each['outcome']}: {each['reason']}"
+    for id in run.unconfirmed - run.lied_about:
+        yield 7, f"a true webhook about {id} is still unconfirmed"
+    for id in run.lied_about - run.unconfirmed:
+        yield 7, f"a lie about {id} is not marked as unconfirmed"
+    open_alerts = {alert["type"] for alert in run.alerts}
+    if run.lied_about and "alert.unconfirmed" not in open_alerts:
+        yield 7, "no alert tells of the lies"
+    for type in open_alerts & {"alert.internal", "alert.mismatch", "alert.reversed", "alert.amount_unknown"}:
+        yield 7, f"{type} is open, though nothing called for it"
+
+
+def first_arrivals(bodies):
+    """As a consumer that deduplicates on the id sees them."""
+    by_subject, by_id, problems = defaultdict(list), {}, []
+    for body in bodies:
+        event = json.loads(body)
+        if event["id"] not in by_id:
+            (events := by_subject[event["subject"]]).append(event)
+            if event["sequence"] != len(events):
+                problems.append(
+                    (6, f"{event['subject']}: event {event['sequence']} came as number {len(events)}")
+                )
+        if by_id.setdefault(event["id"], body) != body:
+            problems.append((6, f"{event['id']} came with two bodies"))
+    return by_subject, problems
+
+
+def name_of(payment):
+    return f"{'payout' if payment.payout else 'payment'}/{payment.id}"
+
+
+def money(provider, payment, by_subject):
+    name, paid = name_of(payment), payment.status == "paid"
+    releases = [event for event in by_subject[name] if event["type"].endswith(".succeeded")]
+    for event in releases:
+        if not paid or Decimal(event["data"]["amount"]) != payment.amount or event["confirmed_by"] != "api":
+            yield 2, f"{name} was released without the API's word"
+    if len(releases) > 1:
+        yield 3, f"{name} was released {len(releases)} times"
+    if paid and payment.refunded < payment.amount and not releases:
+        yield 3, f"{name} ({provider}) was never released"
+    due = (payment.amount - payment.refunded) * paid * (-1 if payment.payout else 1)
+    if (
+        booked := sum(Decimal(event["data"]["balance_change"] or "NaN") for event in by_subject[name])
+    ) != due:
+        yield 4, f"{name} ({provider}) is booked at {booked}, not {due}"
+
+
+def news(provider, payment, by_subject):
+    for name, truth in final_states(provider, payment):
+        last = by_subject[name][-1]["data"] if by_subject[name] else {}
+        if (seen := {key: last.get(key) for key in truth}) != truth:
+            yield 5, f"{name} ({provider}) ended as {seen}, not {truth}"
+
+
+def final_states(provider, payment):
+    status = STATUSES.get(payment.status, payment.status)
+    if provider == "celcoin":
+        yield f"consent/{payment.id}", {"status": CONSENTS.get(payment.status, status)}
+        if status in ("expired", "cancelled"):
+            return
+    if payment.refunds:
+        status = "refunded" if payment.refunded == payment.amount else "partially_refunded"
+    refunded = f"{payment.refunded:.2f}" if payment.refunds else None
+    yield name_of(payment), {"status": status, "refunded_amount": refunded}
+    if dispute := payment.dispute:
+        stage = "opened" if (provider, dispute.stage) == ("monkeypay", "defended") else dispute.stage
+        truth = {"status": DISPUTES.get(stage, stage), "result": stage if stage in DISPUTES else None}
+        yield f"dispute/{dispute.id}", truth

@@ -1,0 +1,52 @@
+"""Seeded lives of payments, and what goes wrong with each step's webhooks."""
+
+from decimal import Decimal
+
+from gateway.sandbox.payment import NewPayment, Step
+
+
+def history(random, provider):
+    """A new payment, and its steps as (action, options)."""
+    cents = random.randint(200, 500_000)
+    payout = provider != "celcoin" and random.random() < 0.2
+    processes = payout or provider != "monetarie"
+    steps = [("process", {})] if processes and random.random() < 0.4 else []
+    if random.random() < 0.2:
+        if random.random() < 0.3:
+            steps.append(("succeed", random.choice([{"lie": True}, {"forge": True}])))
+        steps.append(("fail" if payout or (processes and steps) else random.choice(["expire", "cancel"]), {}))
+    else:
+        if provider == "monkeypay" and not payout and random.random() < 0.05:
+            steps.append(("expire", {}))
+        steps += [
+            ("succeed", {}),
+            *([] if provider == "celcoin" else afterlife(random, provider, cents, payout)),
+        ]
+    new = NewPayment(provider, Decimal(cents) / 100, payout=payout, **trouble(random, last=False))
+    return new, [
+        (action, Step(**options, **trouble(random, last=number == len(steps))))
+        for number, (action, options) in enumerate(steps, 1)
+    ]
+
+
+def afterlife(random, provider, cents, payout):
+    steps = []
+    if random.random() < 0.3:
+        parts = random.randint(0, 2)
+        steps += [("refund", {"amount": Decimal(random.randint(1, cents // 3)) / 100}) for _ in range(parts)]
+        # MonkeyPay sends nothing for a part.
+        if not parts or provider == "monkeypay" or random.random() < 0.5:
+            steps.append(("refund", {}))
+    elif not payout and random.random() < 0.15:
+        steps += [("dispute", {}), ("defend", {})][: random.randint(1, 2)]
+        if random.random() < 0.8:
+            steps.append(("resolve", {"result": random.choice(["won", "lost", "cancelled"])}))
+    return steps
+
+
+def trouble(random, last):
+    return {
+        "repeat": random.choice([1, 1, 1, 1, 2, 3]),
+        "late": not last and random.random() < 0.15,
+        "lag": random.choice([0, 0, 0, 0.3, 2]),
+    }

@@ -1,0 +1,190 @@
+"""Drives real processes through seeded payments and faults, then holds them to the seven promises."""
+
+import argparse
+import asyncio
+import sys
+import tempfile
+import time
+from contextlib import AsyncExitStack, ExitStack, closing, suppress
+from pathlib import Path
+from random import Random
+
+import aiohttp
+import uvloop
+
+from gateway.config.file import load
+from gateway.providers.registry import PROVIDERS
+from tests.chaos import checker
+from tests.chaos.faults import Faults, Node
+from tests.chaos.histories import history
+from tests.chaos.world import CONSUMERS, World
+from tests.support.gateway import AUDITOR
+from tests.support.postgres import Postgres
+from tests.support.servers import CONSUMER_SECRET
+
+AT_ONCE = 400
+
+
+def settings(world, database_url):
+    api = {"client_id": "chaos", "client_secret": "chaos", "rate_limit": 1000, "timeout": "2s"}
+    source = {"secrets": ["whsec_chaos"], "confirm_within": "8s"}
+    consumer = {"secrets": [CONSUMER_SECRET], "retry": ["200ms", "1s", "3s"]}
+    return {
+        "database.url": database_url,
+        "admin.tokens.checker": {"role": "auditor", "token": AUDITOR},
+        "sources": {
+            name: {"provider": name, **source, "api": {"base_url": f"{world.url('api')}/{name}", **api}}
+            for name in PROVIDERS
+        },
+        "consumers": {name: {"url": world.url(name), **consumer} for name in CONSUMERS},
+    }
+
+
+class Chaos:
+    def __init__(self, options, folder, server):
+        self.options, self.folder, self.server = options, folder, server
+        self.world, self.lied_about = World(Random(options.seed)), set()
+
+    async def run(self):
+        """Returns what was seen, and what was broken."""
+        options, world = self.options, self.world
+        url = self.server.new_database() if self.server else "sqlite:///chaos.db"
+        program = "tests.chaos.sabotaged" if options.sabotage else "gateway"
+        async with AsyncExitStack() as stack:
+            self.nodes = nodes = [
+                stack.enter_context(closing(Node(self.folder, role, settings(world, url), program)))
+                for role in ("all", "edge", "worker")
+            ]
+            await world.open(load(nodes[0].config, PROVIDERS), [f"http://{node.edge}" for node in nodes[:2]])
+            stack.push_async_callback(world.close)
+            for node in nodes:
+                stack.callback(asyncio.create_task(node.supervise()).cancel)
+            await self.ask("status")
+            self.faults = Faults(Random(options.seed), world, nodes, self.server or self.folder / "chaos.db")
+            over = asyncio.Event()
+            await asyncio.gather(
+                self.pay(over), *([self.kill(), self.faults.inflict(over)] if options.kills else [])
+            )
+            return await self.settle()
+
+    async def pay(self, over):
+        random, room = Random(self.options.seed), asyncio.Semaphore(AT_ONCE)
+        async with asyncio.TaskGroup() as lives:
+            while self.world.acknowledged.total() < self.options.webhooks and await room.acquire():
+                provider = random.choice(list(self.world.stand_ins))
+                life = self.live(self.world.stand_ins[provider], *history(random, provider), random.random())
+                lives.create_task(life).add_done_callback(lambda _: room.release())
+                await asyncio.sleep(1 / self.options.rate)
+        over.set()
+
+    async def live(self, stand_in, new, steps, pause):
+        id = (await stand_in.create(new)).payment.id
+        for action, step in steps:
+            await asyncio.sleep(pause)
+            await stand_in.step(id, action, step)
+            if step.lie:
+                self.lied_about.add(id)
+
+    async def kill(self):
+        for number in range(1, self.options.kills + 1):
+            while self.world.acknowledged.total() < self.options.webhooks * number / (self.options.kills + 1):
+                await asyncio.sleep(0.1)
+            await self.faults.kill()
+
+    async def settle(self):
+        """Looks until every promise holds, or the time is up."""
+        deadline = time.monotonic() + self.options.patience
+        while True:
+            status = await self.ask("status")
+            late = time.monotonic() > deadline
+            if late or not any(each["backlog"] for each in status["sources"] + status["consumers"]):
+                seen = await self.observe(status)
+                if not (broken := checker.violations(seen)) or late:
+                    return seen, broken
+            await asyncio.sleep(1 + self.world.acknowledged.total() / 10_000)
+
+    async def observe(self, status):
+        receipts, after = [], ""
+        while after is not None:
+            page = await self.ask("receipts", limit=1000, after=after)
+            receipts, after = receipts + page["items"], page["next"]
+        unconfirmed = set()
+        for each in (each for each in receipts if each["outcome"] == "unconfirmed"):
+            subjects = (await self.ask("trace", q=each["id"]))["subjects"]
+            unconfirmed |= {subject["subject"].partition("/")[2] for subject in subjects}
+        world = self.world
+        payments = [
+            (name, each) for name, stand_in in world.stand_ins.items() for each in stand_in.payments.values()
+        ]
+        return checker.Run(
+            payments,
+            world.acknowledged,
+            self.lied_about,
+            world.received,
+            receipts,
+            unconfirmed,
+            status["alerts"],
+        )
+
+    async def ask(self, path, **query):
+        url, headers = f"http://{self.nodes[0].admin}/v1/{path}", {"authorization": f"Bearer {AUDITOR}"}
+        async with asyncio.timeout(60):
+            while True:
+                with suppress(aiohttp.ClientError, TimeoutError):
+                    async with self.world.client.get(url, params=query, headers=headers) as answer:
+                        if answer.ok:
+                            return await answer.json()
+                await asyncio.sleep(0.2)
+
+
+def run_on(options, server):
+    """Prints a report, and returns the violations by promise."""
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="gateway-chaos-") as folder:
+        chaos = Chaos(options, Path(options.keep or folder), server)
+        seen, broken = uvloop.run(chaos.run())
+        crashes = [
+            line
+            for node in chaos.nodes
+            for line in node.log.read_text().splitlines()
+            if '"exception"' in line
+        ]
+    if crashes and not options.sabotage:
+        broken.setdefault(7, []).extend(crashes)
+    bodies = [body for received in seen.received.values() for body in received]
+    events = sum(len(set(received)) for received in seen.received.values())
+    print(f"{'PostgreSQL' if server else 'SQLite'}, seed {options.seed}, {time.monotonic() - began:.0f} s")
+    print(f"  {len(seen.payments):,} payments, {seen.acknowledged.total():,} webhooks acknowledged")
+    print(f"  {events:,} deliveries, and {len(bodies) - events:,} repeats under the same id")
+    print("  " + ", ".join(f"{name} {count}" for name, count in sorted(chaos.faults.done.items())))
+    for promise in range(1, 8):
+        problems = broken.get(promise, [])
+        print(f"  promise {promise}: {f'BROKEN {len(problems)} times' if problems else 'kept'}")
+        print("".join(f"    {problem}\n" for problem in problems[:5]), end="", flush=True)
+    return broken
+
+
+def parse(*arguments):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--database", choices=["sqlite", "postgres", "both"], default="both")
+    parser.add_argument("--webhooks", type=int, default=15_000)
+    parser.add_argument("--kills", type=int, default=15, help="with 0, there is no other fault either")
+    parser.add_argument("--rate", type=float, default=60, help="new payments a second")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--patience", type=float, default=180, help="seconds to settle in, after the last fault"
+    )
+    parser.add_argument("--sabotage", action="store_true", help="run a gateway that breaks every promise")
+    parser.add_argument(
+        "--keep", metavar="FOLDER", help="leave the logs and SQLite's file in this empty folder"
+    )
+    return parser.parse_args(arguments)
+
+
+if __name__ == "__main__":
+    options, failed = parse(*sys.argv[1:]), False
+    for database in ("sqlite", "postgres") if options.database == "both" else (options.database,):
+        with ExitStack() as stack:
+            server = stack.enter_context(closing(Postgres())) if database == "postgres" else None
+            failed |= bool(run_on(options, server))
+    sys.exit(failed)
