@@ -72,7 +72,7 @@ class Client:
         kept = bytes(received[: self._max_answer])
         return Answer(started_at, seconds, response.status_code, kept, error, False, retry_after)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._transport.aclose()
 
 

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 Book = Callable[[float], Awaitable[float]]
 
 LONGEST_BOOKING = 0.25
+LONGEST_YIELD = 30.0
 
 
 class Pacer:
@@ -33,6 +34,12 @@ class Pacer:
                 await self._take_turn()
         finally:
             self._waiting -= 1
+
+    async def let_queue_pass(self) -> None:
+        """Wait while others queue for their turns, but not forever."""
+        deadline = time.monotonic() + LONGEST_YIELD
+        while self._waiting > 1 and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
 
     async def _take_turn(self) -> None:
         while True:

@@ -26,6 +26,7 @@ def guard(config: Config[Source], *roles: str) -> Guard:
             detail = "send a token from admin.tokens, as Authorization: Bearer <token>"
             raise NotAuthorizedException(detail, headers={"www-authenticate": "Bearer"})
         connection.state.actor, role = holder
+        connection.state.consumer = config.consumers[holder[0]] if role == "consumer" else None
         if role not in roles:
             raise PermissionDeniedException(f"this needs the role {' or '.join(roles)}")
 

@@ -14,21 +14,31 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import ControllerRouterHandler
 
-from gateway.admin import routes
+from gateway.admin import routes, sources
 from gateway.admin.access import guard
-from gateway.config.settings import Config, Source
-from gateway.errors import BadRequest, NotFound, StoreUnavailable
+from gateway.config.settings import Config
+from gateway.errors import BadRequest, ConfigError, GatewayError, NotFound, StoreUnavailable
+from gateway.providers.provider import Provider
 from gateway.store.database import Store
 
-STATUSES: dict[type[Exception], int] = {BadRequest: 400, NotFound: 404, StoreUnavailable: 503}
+STATUSES: dict[type[Exception], int] = {
+    BadRequest: 400,
+    NotFound: 404,
+    ConfigError: 409,
+    GatewayError: 502,
+    StoreUnavailable: 503,
+}
 HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 log = structlog.get_logger()
 
 
-def admin_app(config: Config[Source], store: Store, health: Sequence[ControllerRouterHandler]) -> Litestar:
+def admin_app(config: Config[Provider], store: Store, health: Sequence[ControllerRouterHandler]) -> Litestar:
     async def provide_store() -> Store:
         return store
+
+    async def provide_config() -> Config[Provider]:
+        return config
 
     def for_roles(handlers: Sequence[ControllerRouterHandler], *roles: str) -> Router:
         return Router(
@@ -36,10 +46,20 @@ def admin_app(config: Config[Source], store: Store, health: Sequence[ControllerR
         )
 
     return Litestar(
-        [for_roles(routes.READS, "auditor", "operator"), for_roles(routes.ACTIONS, "operator"), *health],
-        dependencies={"store": Provide(provide_store), "window": Provide(routes.provide_window)},
+        [
+            for_roles(routes.READS, "auditor", "operator"),
+            for_roles([*routes.ACTIONS, *sources.ACTIONS], "operator"),
+            for_roles(sources.WATCHES, "consumer", "operator"),
+            *health,
+        ],
+        dependencies={
+            "store": Provide(provide_store),
+            "config": Provide(provide_config),
+            "window": Provide(routes.provide_window),
+        },
         exception_handlers={Exception: _problem, HTTPException: _problem},
         response_headers=HEADERS,
+        request_max_body_size=2**20,
         logging_config=None,
         openapi_config=OpenAPIConfig(
             title="gateway",

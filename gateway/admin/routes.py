@@ -4,16 +4,19 @@ from typing import Annotated, Any
 
 from litestar import Request, Response, get, post
 from litestar.di import NamedDependency
-from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.params import FromPath, FromQuery, QueryParameter, SkipValidation
 
+from gateway.config.settings import Config
 from gateway.model.event import Event
 from gateway.operations import alerts, consumers, events, receipts, status, trace
 from gateway.operations.paging import Page, window
+from gateway.providers.provider import Provider
 from gateway.store.database import Store
 from gateway.store.records import Window
 
 AnyRequest = Request[Any, Any, Any]
 TheStore = NamedDependency[Store]
+TheConfig = NamedDependency[SkipValidation[Config[Provider]]]
 
 
 async def provide_window(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import pwd
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -26,13 +28,26 @@ config_option = click.option(
     help="The configuration file. Default: $GATEWAY_CONFIG, else config/gateway.toml.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be done.")
 
 
-def load(path: Path) -> Config[Provider]:
+def window_options(command: T) -> T:
+    for option in (
+        click.option("--until", metavar="TIME", help="Before this time."),
+        click.option(
+            "--since", metavar="TIME", help="From this time on, in ISO 8601; UTC if it has no zone."
+        ),
+        click.option("--source", help="Only this source's."),
+    ):
+        command = option(command)  # type: ignore[type-var]
+    return command
+
+
+def load(path: Path, registering: bool = False) -> Config[Provider]:
     from gateway.config import file
     from gateway.providers.registry import PROVIDERS
 
-    return file.load(path, PROVIDERS)
+    return file.load(path, PROVIDERS, registering)
 
 
 def with_store(config: Config[Provider], work: Callable[[Store], Awaitable[T]]) -> T:
@@ -66,6 +81,27 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
             bar.update(done)
 
         yield advance
+
+
+@contextmanager
+def status_line() -> Iterator[Callable[[str], None]]:
+    """Progress with no known end: one line on a terminal, rewritten in place."""
+
+    def tell(text: str) -> None:
+        if sys.stderr.isatty():
+            click.echo(f"\r\033[K{text}", nl=False, err=True)
+
+    try:
+        yield tell
+    finally:
+        tell("")
+
+
+def actor() -> str:
+    try:
+        return f"cli:{pwd.getpwuid(os.getuid()).pw_name}"
+    except KeyError:  # containers often run as a user with no name
+        return f"cli:{os.getuid()}"
 
 
 def show(value: T, as_json: bool, render: Callable[[T], None]) -> None:

@@ -1,12 +1,22 @@
 """Commands over the operations."""
 
-import os
-import pwd
 from pathlib import Path
+from typing import Any
 
 import click
 
-from gateway.cli.common import config_option, json_option, perform, show
+from gateway.cli.common import (
+    actor,
+    config_option,
+    dry_run_option,
+    json_option,
+    load,
+    perform,
+    show,
+    status_line,
+    window_options,
+    with_store,
+)
 from gateway.errors import NotFound
 
 
@@ -41,16 +51,14 @@ def trace(reference: str, path: Path, as_json: bool) -> None:
 
 @click.group()
 def receipts() -> None:
-    """Read the requests that providers sent."""
+    """Read the requests that providers sent, or give them a second chance."""
 
 
 @receipts.command("list")
 @config_option
 @json_option
-@click.option("--source", help="Only this source's.")
+@window_options
 @click.option("--outcome", help="Only those that ended so, such as forwarded, unconfirmed or rejected.")
-@click.option("--since", metavar="TIME", help="From this time on, in ISO 8601; UTC if it has no zone.")
-@click.option("--until", metavar="TIME", help="Before this time.")
 @click.option("--after", metavar="CURSOR", help="Go on from an earlier page.")
 @click.option("--limit", default=50, show_default=True, help="How many, up to 1000.")
 def list_receipts(path: Path, as_json: bool, outcome: str | None, limit: int, **filters: str | None) -> None:
@@ -80,6 +88,48 @@ def show_receipt(id: str, path: Path, as_json: bool, body_only: bool) -> None:
         show(receipt, as_json, lambda found: render.receipt(found, body))
 
 
+@receipts.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@window_options
+@dry_run_option
+@config_option
+@json_option
+def recheck(path: Path, as_json: bool, **selection: Any) -> None:
+    """Verify rejected receipts with today's secrets, and accept those that were authentic and on time."""
+    from gateway.operations.recovery import recheck
+
+    _recover(recheck, "accepted", path, as_json, selection)
+
+
+@receipts.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@window_options
+@click.option("--outcome", help="Those that ended so. Default, with no ID: unrecognized.")
+@dry_run_option
+@config_option
+@json_option
+def reprocess(path: Path, as_json: bool, **selection: Any) -> None:
+    """Run receipts through today's mapping. Nothing is forwarded twice."""
+    from gateway.operations.recovery import reprocess
+
+    _recover(reprocess, "mapped", path, as_json, selection)
+
+
+def _recover(operation: Any, past_tense: str, path: Path, as_json: bool, selection: dict[str, Any]) -> None:
+    from gateway.cli import render
+    from gateway.operations.recovery import Selection
+
+    config = load(path)
+    with status_line() as tell:
+        found = with_store(
+            config,
+            lambda store: operation(
+                store, config, Selection(**selection), actor(), lambda done: tell(f"{done:,} examined")
+            ),
+        )
+    show(found, as_json, lambda _: render.recovery(found, past_tense))
+
+
 @click.group()
 def alerts() -> None:
     """Act on alerts. `gateway status` lists the open ones."""
@@ -92,7 +142,7 @@ def close_alert(id: str, path: Path) -> None:
     """Close an alert that a person has dealt with."""
     from gateway.operations.alerts import close_alert
 
-    perform(path, lambda tx: close_alert(tx, id, _actor()), writes=True)
+    perform(path, lambda tx: close_alert(tx, id, actor()), writes=True)
     click.echo(f"Closed {id}.")
 
 
@@ -120,15 +170,8 @@ def resume(name: str, path: Path) -> None:
 def _set_paused(path: Path, name: str, paused: bool) -> None:
     from gateway.operations.consumers import set_paused
 
-    perform(path, lambda tx: set_paused(tx, name, paused, _actor()), writes=True)
+    perform(path, lambda tx: set_paused(tx, name, paused, actor()), writes=True)
     click.echo(f"{'Paused' if paused else 'Resumed'} {name}.")
-
-
-def _actor() -> str:
-    try:
-        return f"cli:{pwd.getpwuid(os.getuid()).pw_name}"
-    except KeyError:  # containers often run as a user with no name
-        return f"cli:{os.getuid()}"
 
 
 COMMANDS = [status, trace, receipts, alerts, consumers]

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,6 +11,9 @@ from gateway.operations.paging import Page
 from gateway.operations.receipts import ReceiptDetail, ReceiptSummary
 from gateway.operations.status import Status
 from gateway.operations.trace import Trace
+
+if TYPE_CHECKING:
+    from gateway.operations.recovery import Recovery
 
 COLOURS = {
     **dict.fromkeys(("forwarded", "delivered"), "green"),
@@ -28,7 +32,7 @@ def status(found: Status) -> None:
         times = "once" if alert.count == 1 else f"{alert.count} times"
         click.secho(f"  {alert.id}: {times} since {alert.opened_at}{about}", dim=True)
     click.echo()
-    _table(
+    table(
         ("source", "waiting", "oldest", "unconfirmed", "unrecognized", "rejected", "dropped", "last webhook"),
         [
             (
@@ -45,7 +49,7 @@ def status(found: Status) -> None:
         ],
     )
     click.echo()
-    _table(
+    table(
         ("consumer", "state", "waiting", "oldest", "last failure"),
         [
             (
@@ -66,14 +70,14 @@ def trace(found: Trace) -> None:
     if found.subjects:
         click.echo()
     if timeline := sorted(_timeline(found), key=lambda line: line[0]):
-        _table(("time (UTC)", "what", "result", "details"), timeline)
+        table(("time (UTC)", "what", "result", "details"), timeline)
     if found.truncated:
         click.echo("Only the latest 1000 of each are shown.")
 
 
 def receipts(page: Page[ReceiptSummary]) -> None:
     rows = [(each.id, each.received_at, each.source, each.outcome, each.reason) for each in page.items]
-    _table(("receipt", "received (UTC)", "source", "outcome", "reason"), rows)
+    table(("receipt", "received (UTC)", "source", "outcome", "reason"), rows)
     if page.next:
         click.secho(f"More with --after {page.next}", dim=True)
 
@@ -86,18 +90,25 @@ def receipt(found: ReceiptDetail, content: bytes) -> None:
     for name, value in found.headers.items():
         click.echo(printable(f"{name}: {value}"))
     click.echo()
-    _escaped(content)
+    escaped(content)
+
+
+def recovery(found: "Recovery", past_tense: str) -> None:
+    verb = "would be" if found.dry_run else "were"
+    click.echo(f"Of {found.examined:,} receipts, {found.recovered:,} {verb} {past_tense}.")
+    for reason, count in found.remaining.items():
+        click.echo(printable(f"  {count:,} not: {reason}"))
 
 
 def body(content: bytes) -> None:
     """Exact, unless a terminal would obey what it holds."""
     if sys.stdout.isatty():
-        _escaped(content)
+        escaped(content)
     else:
         click.echo(content, nl=False)
 
 
-def _escaped(content: bytes) -> None:
+def escaped(content: bytes) -> None:
     click.echo("\n".join(map(printable, content.decode(errors="backslashreplace").split("\n"))))
 
 
@@ -121,7 +132,7 @@ def _timeline(found: Trace) -> Iterator[tuple[str, str, str, str]]:
             yield when, "next", "waiting", f"{delivery.event} to {delivery.consumer}"
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     cells = [["-" if value is None else printable(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
     widths[-1] = 0

@@ -3,12 +3,13 @@
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gateway.config.reader import Reader, as_table, unknown
 from gateway.config.settings import Admin, Config, Consumer, Database, S, Server, Source, require
-from gateway.config.values import read_text
+from gateway.config.values import Secret, read_text
 from gateway.errors import ConfigError
 from gateway.model.event import EVENT_TYPES, types_matching
 
@@ -16,9 +17,16 @@ TABLES = ("server", "admin", "database", "sources", "consumers")
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
-def load(path: Path, providers: Mapping[str, type[S]]) -> Config[S]:
+def load(path: Path, providers: Mapping[str, type[S]], registering: bool = False) -> Config[S]:
+    """While `registering`, a source may still lack the secret that its provider is about to give."""
     try:
-        config = _read(path, _parse(path), providers)
+        file = _parse(path)
+        if registering:
+            _drop_absent_secrets(file, Reader(path.absolute().parent))
+        config = _read(path, file, providers)
+        for name, source in config.sources.items():
+            cure = "add the secret that the provider signs with"
+            require(source.secrets or registering, f"sources.{name}.secrets", cure)
         _cross_check(config)
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
@@ -28,11 +36,8 @@ def load(path: Path, providers: Mapping[str, type[S]]) -> Config[S]:
 def warnings(config: Config[Source]) -> Iterator[str]:
     """What is valid, but probably not what its author expects."""
     for name, source in config.sources.items():
-        if not source.confirm:
-            yield f"sources.{name}.confirm: webhooks are believed without asking the provider"
-        for key in ("poll_open_after", "poll_settled", "sweep_every"):
-            if getattr(source, key):
-                yield f"sources.{name}.{key}: has no effect, as this version neither polls nor sweeps"
+        for key, warning in source.warnings():
+            yield f"sources.{name}.{key}: {warning}"
     for name, consumer in config.consumers.items():
         if not consumer.url:
             yield f"consumers.{name}: gets nothing without a url, as this version has no feed"
@@ -50,6 +55,23 @@ def _parse(path: Path) -> dict[str, Any]:
         raise ConfigError(f"is not valid TOML: {error}") from None
     except ValueError as error:
         raise ConfigError(str(error)) from None
+
+
+def secret_files(path: Path, source: str) -> list[Path]:
+    """Those that the source's secrets name, whether they exist or not."""
+    listed = _parse(path)["sources"][source].get("secrets", ())
+    return [path.parent / each.removeprefix("file:") for each in listed if str(each).startswith("file:")]
+
+
+def _drop_absent_secrets(file: dict[str, Any], reader: Reader) -> None:
+    def is_there(secret: object) -> bool:
+        with suppress(ConfigError):
+            return bool(reader.value(Secret, secret, ""))
+        return False
+
+    for _, _, table in _named_tables(file, "sources"):
+        if isinstance(table.get("secrets"), list):
+            table["secrets"] = list(filter(is_there, table["secrets"]))
 
 
 def _read(path: Path, file: dict[str, Any], providers: Mapping[str, type[S]]) -> Config[S]:

@@ -2,7 +2,7 @@
 
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
@@ -111,25 +111,29 @@ class Source:
 
     name: str
     provider: str
-    secrets: tuple[v.Secret, ...]
+    secrets: tuple[v.Secret, ...] = ()
     retired_secrets: tuple[v.Secret, ...] = ()
     signature: Signature
     tolerance: v.Duration = 300.0
     confirm: bool = True
     confirm_within: v.Duration = 600.0
     start_at: v.Moment | None = None
-    poll_open_after: v.Duration | None = None
-    poll_settled: tuple[v.Duration, ...] | None = None
-    sweep_every: v.Duration | None = None
+    poll_open_after: v.Interval = 30.0
+    poll_settled: tuple[v.Duration, ...] = ()
+    sweep_every: v.Interval = 900.0
     api: Api | None = None
     fields: Mapping[str, v.Pointer] = field(default_factory=dict)
     statuses: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require(self.secrets, "secrets", "add the secret that the provider signs with")
         require(
             self.api or not self.confirm, "api", "missing; add it, or trust webhooks with confirm = false"
         )
+
+    def warnings(self) -> Iterator[tuple[str, str]]:
+        """Keys that are valid, but probably don't do what their author expects."""
+        if not self.confirm:
+            yield "confirm", "webhooks are believed without asking the provider, and lost ones stay lost"
 
 
 @dataclass(frozen=True, kw_only=True)

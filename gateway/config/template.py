@@ -17,10 +17,12 @@ class Ports(NamedTuple):
     consumer: int = 8000
 
 
-def write_template(path: Path, ports: Ports, host: str = "0.0.0.0", confirm_within: str = "10m") -> None:
+def write_template(path: Path, ports: Ports, **settings: str) -> None:
+    settings = {"host": "0.0.0.0", "confirm_within": "10m", "poll_open_after": "30s", **settings}
+
     def fill(slot: re.Match[str]) -> str:
         fresh = {"token": secrets.token_hex(24), "key": base64.b64encode(secrets.token_bytes(24)).decode()}
-        return str({**fresh, **ports._asdict(), "host": host, "confirm_within": confirm_within}[slot[1]])
+        return str({**fresh, **ports._asdict(), **settings}[slot[1]])
 
     text = re.sub(r"\$\{(\w+)\}", fill, Path(__file__).with_name("template.toml").read_text(encoding="utf-8"))
     if path.exists():

@@ -116,6 +116,13 @@ def _duration(value: object, folder: Path) -> float:
     )
 
 
+def _interval(value: object, folder: Path) -> float | None:
+    try:
+        return None if value is False or value == "off" else _duration(value, folder)
+    except ValueError as error:
+        raise ValueError(f'{error}; or "off"') from None
+
+
 def _size(value: object, folder: Path) -> int:
     cure = 'write a size up to 16 MiB, such as "512KiB", "1MiB" or a number of bytes'
     size = int(_quantity(f"{value}B" if isinstance(value, int) else value, BYTES, cure))
@@ -138,29 +145,29 @@ def _network(value: object, folder: Path) -> Network:
         raise ValueError('write an address or a network, such as "10.0.0.0/8"') from None
 
 
-def _url(value: object, folder: Path) -> Hidden:
-    url = _secret(value, folder)
+def url(value: object, folder: Path) -> Hidden:
+    text = _secret(value, folder)
     try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in url
-        httpx.URL(url).host.encode("idna")
+        parts = urlsplit(text)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in text
+        httpx.URL(text).host.encode("idna")
     except (ValueError, httpx.InvalidURL):
         valid = False
     if not valid:
         raise ValueError('write a whole URL, such as "https://example.com/path"')
     if parts.username is not None:
         raise ValueError("take the user name and password out of the URL")
-    return url
+    return text
 
 
 def _api_url(value: object, folder: Path) -> str:
-    url = _url(value, folder)
-    parts = urlsplit(url)
+    text = url(value, folder)
+    parts = urlsplit(text)
     if parts.scheme != "https" and not is_loopback(parts.hostname):
         raise ValueError("use https://; plain HTTP is allowed only on loopback")
     if parts.query or parts.fragment:
         raise ValueError("end it before the ? or #")
-    return url.rstrip("/")
+    return text.rstrip("/")
 
 
 def _file(value: object, folder: Path) -> Path:
@@ -171,8 +178,7 @@ def _file(value: object, folder: Path) -> Path:
 
 
 def database_url(value: object, folder: Path) -> Hidden:
-    url = _secret(value, folder)
-    scheme, _, rest = url.partition("://")
+    scheme, _, rest = _secret(value, folder).partition("://")
     if scheme in ("postgresql", "postgres", "postgresql+asyncpg"):
         return Hidden(postgres_url(rest, folder))
     if scheme != "sqlite" or rest[:1] != "/" or rest in ("/", "/:memory:") or "?" in rest:
@@ -200,10 +206,11 @@ Secret = Annotated[str, _secret]
 Token = Annotated[str, _token]
 SigningKey = Annotated[bytes, _signing_key]
 Duration = Annotated[float, _duration]
+Interval = Annotated[float | None, _interval]
 Size = Annotated[int, _size]
 Listen = Annotated[Address, _address]
 Proxy = Annotated[Network, _network]
-Url = Annotated[str, _url]
+Url = Annotated[str, url]
 ApiUrl = Annotated[str, _api_url]
 File = Annotated[Path, _file]
 DatabaseUrl = Annotated[str, database_url]

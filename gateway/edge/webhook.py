@@ -71,7 +71,7 @@ class Webhook:
         self._bodies = bodies
         self._accepted = accepted
         self._rejected = rejected
-        self._verify = source.verifier()
+        self._verify = source.verifier(source.secrets)
         self._redact = Redactor([*source.secrets, *source.retired_secrets], source.signature.header)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
@@ -105,6 +105,6 @@ class Webhook:
             reference=self._source.event_reference(request),
         )
         if verification.reason:
-            self._rejected.add(receipt, verification.reason)
+            self._rejected.add(receipt, request, verification)
             return UNAUTHORIZED
         return RECEIVED if await self._accepted.add(receipt) else UNAVAILABLE

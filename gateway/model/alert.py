@@ -13,6 +13,7 @@ AlertType = Literal[
     "alert.paused",
     "alert.rejected",
     "alert.reversed",
+    "alert.sweep_failed",
     "alert.unconfirmed",
     "alert.undelivered",
     "alert.unrecognized",

@@ -37,16 +37,23 @@ class Claim(Struct, frozen=True, omit_defaults=True):
     # Anything but pending ends the claim at once.
     outcome: Outcome = "pending"
     reason: str | None = None
+    # What made it, if no receipt did.
+    origin: Literal["poll", "sweep", "watch"] | None = None
 
     @property
-    def says_paid(self) -> bool:
-        return self.state.status == "succeeded" and not self.incidental
+    def asks_for_release(self) -> bool:
+        """Is a success wanted even if it is older than `start_at`?"""
+        return self.origin == "watch" or (self.state.status == "succeeded" and not self.incidental)
+
+    def as_hint(self) -> "Claim":
+        """A reason to ask the API, with nothing in it to be believed."""
+        return Claim(self.state, self.lookup, incidental=True, origin="sweep")
 
     @property
     def check_key(self) -> str:
         """Claims with one key share one call."""
         name = hashlib.sha256((self.state.best_key or "").encode()).hexdigest()[:32]
-        return f"{self.lookup or self.state.kind}/{name}"
+        return f"{'background/' if self.origin else ''}{self.lookup or self.state.kind}/{name}"
 
     def fingerprint(self, provider: str) -> str | None:
         """Equal for repeats. None if all it says is "look again", which is never a repeat."""
@@ -57,7 +64,7 @@ class Claim(Struct, frozen=True, omit_defaults=True):
 
 class WaitingClaim(Struct):
     id: int
-    receipt: str
+    receipt: str | None
     claim: Claim
     since: float
     outcome: Outcome = "pending"
@@ -66,9 +73,12 @@ class WaitingClaim(Struct):
 
 class Reading(Struct, frozen=True):
     states: tuple[State, ...] = ()
-    # Why it says less than was asked.
+    # Why it says less than was asked, and the source's setting that may cure that.
     problem: str | None = None
+    setting: str | None = None
     unreadable: bool = False
     api_failed: bool = False
+    # Something is still to come, though every state in it is final.
+    incomplete: bool = False
     # Something in the answer that should not be possible.
     mismatch: str | None = None

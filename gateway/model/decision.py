@@ -10,7 +10,8 @@ from gateway.model.alert import Alert, AlertType
 from gateway.model.claim import WAITING, Outcome, Reading, WaitingClaim
 from gateway.model.discrepancy import discrepancies
 from gateway.model.event import ConfirmedBy, Event, event_data
-from gateway.model.patience import is_ahead, next_look, outcome_without_news
+from gateway.model.patience import ASK_ON_FOR, is_ahead, next_look, outcome_without_news
+from gateway.model.polling import Polling
 from gateway.model.signed import Uncountable, add_signed
 from gateway.model.state import State
 from gateway.model.subject import Change, Subject
@@ -22,6 +23,7 @@ class Policy(Struct, frozen=True):
     provider: str
     confirm_within: float
     start_at: float
+    polling: Polling = Polling()
 
 
 class Verdict(Struct, frozen=True):
@@ -79,7 +81,22 @@ class _Deciding:
         for state in reading.states:
             about = [waiting for waiting in self.claims if state.is_subject_of(waiting.claim.state)]
             subject = self.find(state) or self.create(state)
+            before = subject.state
             self.take_in(subject, replace(state, id=subject.state.id), about, "api")
+            self.schedule_poll(subject, before, reading.incomplete)
+        # Such as a watched payment, of which there is only the consent so far.
+        for each in self.claims:
+            if each.claim.origin and each.claim.state.status is None:
+                self.verdicts.setdefault(each.id, Verdict("duplicate"))
+
+    def schedule_poll(self, subject: Subject, before: State, incomplete: bool) -> None:
+        state = subject.state
+        if not subject.quiet_since or (
+            state.status != before.status and not (state.settled and before.settled)
+        ):
+            subject.quiet_since = self.now
+        subject.lookup = self.claims[0].claim.lookup
+        subject.poll_at = self.policy.polling.next_at(state, subject.quiet_since, self.now, incomplete)
 
     def believe(self, waiting: WaitingClaim) -> None:
         claim, state = waiting.claim, waiting.claim.state
@@ -134,7 +151,9 @@ class _Deciding:
             )
             return
         self.decision.subjects[subject.name] = subject
-        subject.note_settlement(confirmed, self.policy.start_at, any(each.claim.says_paid for each in about))
+        subject.note_settlement(
+            confirmed, self.policy.start_at, any(each.claim.asks_for_release for each in about)
+        )
         view = replace(subject, state=confirmed)
         answered = [each for each in about if not is_ahead(each.claim.state, view)]
         self.judge(subject.name, confirmed, about, answered)
@@ -195,7 +214,7 @@ class _Deciding:
             subject=subject.name,
             sequence=change.sequence,
             confirmed_by=by,
-            receipts=list(dict.fromkeys(each.receipt for each in leads)),
+            receipts=list(dict.fromkeys(each.receipt for each in leads if each.receipt)),
             data=event_data(change.state, change.balance_change),
         )
         self.decision.events.append(event)
@@ -207,21 +226,28 @@ class _Deciding:
     def finish(self, reading: Reading) -> Decision:
         unanswered = Verdict("pending", reading.problem or "the API doesn't show it")
         for each in self.claims:
-            self.verdicts[each.id] = self.conclude(each, self.verdicts.get(each.id, unanswered))
+            self.verdicts[each.id] = self.conclude(each, self.verdicts.get(each.id, unanswered), reading)
         if since := [each.since for each in self.claims if self.verdicts[each.id].outcome in WAITING]:
             self.decision.look_again_at = next_look(
                 since, self.policy.confirm_within, self.now, reading.api_failed
             )
         return self.decision
 
-    def conclude(self, waiting: WaitingClaim, verdict: Verdict) -> Verdict:
+    def conclude(self, waiting: WaitingClaim, verdict: Verdict, reading: Reading) -> Verdict:
         if waiting.id in self.leads and verdict.outcome in ("stale", "duplicate"):
             return replace(verdict, outcome="test" if waiting.claim.state.kind == "test" else "forwarded")
-        if verdict.outcome != "pending" or self.now < waiting.since + self.policy.confirm_within:
+        if verdict.outcome != "pending":
+            return verdict
+        origin, overdue = waiting.claim.origin, self.now - waiting.since - self.policy.confirm_within
+        # A poll has its successor, and only a receipt needs an outcome to end on.
+        if origin and not reading.api_failed and (origin == "poll" or overdue > ASK_ON_FOR):
+            return Verdict("ignored")
+        if overdue < 0 or origin == "poll":
             return verdict
         if waiting.outcome != "unconfirmed":
-            message = f"A webhook was not confirmed in time: {verdict.reason}"
-            self.alert("alert.unconfirmed", message, waiting.receipt)
+            what = f"What a {origin} named" if origin else "A webhook"
+            message = f"{what} was not confirmed in time: {verdict.reason}"
+            self.alert("alert.unconfirmed", message, waiting.receipt or waiting.claim.state.best_key)
         return replace(verdict, outcome="unconfirmed")
 
     def alert(self, type: AlertType, message: str, about: str | None, cause: str = "") -> None:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gateway.model.claim import Claim
 from gateway.model.event import event_id
 from gateway.model.money import ZERO, format_money
 from gateway.model.state import FAILED, State
@@ -33,10 +34,21 @@ class Subject(Struct, omit_defaults=True):
     # The success and refunds that were announced. None of them is announced twice.
     milestones: tuple[str, ...] = ()
     returns: dict[str, Decimal] = {}
+    # The provider's lookup that last showed it.
+    lookup: str | None = None
+    # When it last changed while open, or was first seen settled. Its polls count from here.
+    quiet_since: float = 0
+    poll_at: float | None = None
 
     @property
     def name(self) -> str:
         return f"{self.state.kind}/{self.state.id}"
+
+    @property
+    def question(self) -> Claim:
+        state = self.state
+        keys = {name: getattr(state, name) for name in ("external_id", "end_to_end_id", "payment_id")}
+        return Claim(State(state.kind, state.id, **keys), self.lookup, origin="poll")
 
     def after(self, seen: State) -> State:
         """The state once `seen` is taken in: the same one, if that is lag."""

@@ -18,7 +18,7 @@ from gateway.edge.rejected import Rejected
 from gateway.listener import bind, listen
 from gateway.node.chain import Stage, run_chain
 from gateway.node.health import health_routes
-from gateway.pipeline.worker import Pulse, confirm_all, deliver_all
+from gateway.pipeline.worker import Pulse, confirm_all, deliver_all, enrol_sweeps
 from gateway.providers.provider import Provider
 from gateway.store import ids, roster, schema
 from gateway.store.database import Store, Transaction
@@ -49,10 +49,11 @@ def serve(config: Config[Provider], role: str) -> None:
 async def _prepare(config: Config[Provider], role: str) -> int:
     def prepare(tx: Transaction) -> int:
         schema.migrate(tx)
-        roster.add_sources(tx, config.sources)
+        roster.add_sources(tx, config.sources.values())
         # An edge may be given a file with no consumers, and only some of the sources.
         if role != "edge":
             roster.enrol(tx, list(config.sources), config.consumers.values())
+            enrol_sweeps(tx, config.sources.values())
         return roster.count(tx, "starts")
 
     async with Store(config.database.url, create=True) as store:
@@ -62,7 +63,7 @@ async def _prepare(config: Config[Provider], role: str) -> int:
 async def _edge(
     config: Config[Provider], sock: socket.socket, burst: Burst, store: Store, stopping: asyncio.Event
 ) -> None:
-    rejected = Rejected(store)
+    rejected = Rejected(store, config.sources)
     app = edge_app(config, GroupCommit(store, burst), rejected, health_routes(store))
     log.info("the edge is listening", address=_address(sock), sources=list(config.sources))
     await asyncio.gather(listen(app, sock, stopping, config.server.request_timeout), rejected.run(stopping))

@@ -26,7 +26,7 @@ def window(source: str | None, since: str | None, until: str | None, after: str 
     if after and before is None:
         raise BadRequest("after: use the `next` of an earlier page")
     # One more than asked shows whether another page follows.
-    return Window(source, _time("since", since), _time("until", until), before, limit + 1)
+    return Window(source, time_filter("since", since), time_filter("until", until), before, limit + 1)
 
 
 def page(rows: Sequence[Any], asked: Window, view: Callable[[Any], T]) -> Page[T]:
@@ -37,7 +37,7 @@ def page(rows: Sequence[Any], asked: Window, view: Callable[[Any], T]) -> Page[T
     )
 
 
-def _time(name: str, text: str | None) -> float | None:
+def time_filter(name: str, text: str | None) -> float | None:
     if not text:
         return None
     try:

@@ -33,11 +33,18 @@ class ReceiptDetail(ReceiptSummary):
     socket_address: str
     client_address: str
     secret_fingerprint: str | None
+    # How it had ended before it was rechecked or reprocessed.
+    first_outcome: Outcome | None
+    first_reason: str | None
+
+
+def require_outcome(outcome: str | None) -> None:
+    if outcome and outcome not in get_args(Outcome):
+        raise BadRequest(f"outcome: use one of {', '.join(get_args(Outcome))}")
 
 
 def list_receipts(tx: Transaction, window: records.Window, outcome: str | None) -> Page[ReceiptSummary]:
-    if outcome and outcome not in get_args(Outcome):
-        raise BadRequest(f"outcome: use one of {', '.join(get_args(Outcome))}")
+    require_outcome(outcome)
     return page(records.list_receipts(tx, window, outcome), window, summarize)
 
 
@@ -55,6 +62,8 @@ def show_receipt(tx: Transaction, id: str) -> ReceiptDetail:
         socket_address=row.socket_address,
         client_address=row.client_address,
         secret_fingerprint=row.secret_fingerprint,
+        first_outcome=row.first_outcome,
+        first_reason=row.first_reason,
     )
 
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gateway.model.times import format_optional_time
 from gateway.operations.alerts import AlertSummary, summarize
-from gateway.store import alerts, health
+from gateway.store import alerts, health, sweeps
 from gateway.store.database import Transaction
 
 
@@ -21,6 +21,8 @@ class SourceStatus(Struct):
     rejected: int
     # Rejected requests that the quota had no room for.
     dropped: int
+    # Up to when all of the provider's lists have been swept.
+    swept_until: str | None
 
 
 class ConsumerStatus(Struct):
@@ -60,6 +62,7 @@ def _source(tx: Transaction, row: Any) -> SourceStatus:
         unrecognized=health.count_receipts(tx, row.name, "unrecognized")[0],
         rejected=health.count_receipts(tx, row.name, "rejected")[0],
         dropped=health.count_dropped(tx, row.name),
+        swept_until=format_optional_time(sweeps.swept_until(tx, row.name)),
     )
 
 

@@ -13,10 +13,10 @@ from gateway.model.decision import Decision, Policy, decide
 from gateway.model.state import State
 from gateway.pipeline.breaker import Health
 from gateway.pipeline.lane import Lane
-from gateway.providers.api import ApiFailure, Exchange, Lookup
+from gateway.providers.api import ApiClient, ApiFailure, Exchange, Lookup
 from gateway.providers.document import Unreadable
 from gateway.providers.provider import Provider
-from gateway.store import alerts, checks, claims, events, paces
+from gateway.store import alerts, checks, claims, events
 from gateway.store.database import Store, Transaction
 from gateway.store.ids import new_id
 from gateway.store.queue import FRESH, RETRY
@@ -35,16 +35,19 @@ class Asked(Struct, frozen=True):
 
 
 class Confirm(Lane[Claims, Asked]):
-    def __init__(self, store: Store, source: Provider, start_at: float, asks_api: bool) -> None:
-        self.source = source
-        self.policy = Policy(source.name, source.provider, source.confirm_within, start_at)
-        self.api = source.connect(paces.calendar(store, f"api/{source.name}")) if asks_api else None
-        concurrency = capacity = BATCH
-        if self.api:
-            concurrency, rate = self.api.settings.concurrency, self.api.settings.rate_limit
-            # Under a rate limit, a fresh claim queues behind a second's worth of calls at most.
-            capacity = min(max(concurrency, BATCH), int(rate) + 1 if rate else 1000)
-        super().__init__(store, checks.queue(source.name, asks_api), concurrency, capacity, first_wait=0.5)
+    def __init__(
+        self, store: Store, source: Provider, policy: Policy, api: ApiClient | None, via: checks.Via
+    ) -> None:
+        self.source, self.policy, self.api = source, policy, api
+        self.background = via is checks.Via.BACKGROUND
+        concurrency, capacity = self.limits(api) if api else (BATCH, BATCH)
+        super().__init__(store, checks.queue(source.name, via), concurrency, capacity, first_wait=0.5)
+
+    def limits(self, api: ApiClient) -> tuple[int, int]:
+        """How many calls may run at once, and how many checks may be in hand."""
+        concurrency, rate = api.settings.concurrency, api.settings.rate_limit
+        # Under a rate limit, a fresh claim queues behind a second's worth of calls at most.
+        return concurrency, min(max(concurrency, BATCH), int(rate) + 1 if rate else 1000)
 
     def lock(self, tx: Transaction) -> None:
         checks.lock(tx, self.source.provider)
@@ -55,9 +58,10 @@ class Confirm(Lane[Claims, Asked]):
         return [waiting[row.id] for row in rows]
 
     async def call(self, job: Claims) -> tuple[Asked, Health]:
-        if self.api is None:
+        # A check whose receipts were reprocessed may have no claim left.
+        if self.api is None or not job:
             return Asked(None), Health.OK
-        lookup = Lookup(self.api)
+        lookup = Lookup(self.api, self.background)
         try:
             reading = await self.source.read(lookup, _merged(job))
         except Unreadable as error:
@@ -83,13 +87,9 @@ class Confirm(Lane[Claims, Asked]):
             if asked.failure and (
                 check.failures or self.breaker.down or asked.failure.answer.status in (403, 429)
             ):
-                message = f"Webhooks wait, as the API can't be asked: {asked.failure}"
+                message = f"Work waits, as the API can't be asked: {asked.failure}"
                 batch.alerts.append(Alert("alert.api_unavailable", message, self.source.name))
         batch.commit()
-
-    async def close(self) -> None:
-        if self.api:
-            await self.api.close()
 
 
 class _Batch:
@@ -110,7 +110,9 @@ class _Batch:
         for subject in decision.subjects.values():
             self.subjects.put(subject)
         digest = _digest(asked)
-        reading_id = self._keep(check, asked) if decision.events or digest != check.last_answers else None
+        # A poll that finds nothing is no evidence of anything.
+        telling = digest != check.last_answers and (decision.alerts or any(each.receipt for each in waiting))
+        reading_id = self._keep(check, asked) if decision.events or telling else None
         self.events += [
             events.NewEvent(each, self.subjects.ids[each.subject], reading_id) for each in decision.events
         ]
@@ -132,7 +134,7 @@ class _Batch:
         )
 
     def commit(self) -> None:
-        self.subjects.save()
+        self.subjects.save(self.source)
         checks.add_readings(self.tx, self.readings)
         claims.record(self.tx, self.judged)
         checks.look_again(self.tx, self.looks)

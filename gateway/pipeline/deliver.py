@@ -5,6 +5,7 @@ import hmac
 import random
 import time
 from collections.abc import Sequence
+from contextlib import aclosing
 from typing import Any
 
 import httpx
@@ -51,7 +52,7 @@ class Deliver(Lane[Message, Answer]):
         self.consumer = consumer
         self.url = httpx.URL(consumer.url or "")
         self.client = Client(consumer.timeout, MAX_ANSWER)
-        self.pacer = Pacer(0, paces.calendar(store, f"consumer/{consumer.name}"))
+        self.pacer = Pacer(0, paces.calendars(store, consumer.name)("deliveries"))
         capacity = max(consumer.concurrency, min(BATCH, consumer.concurrency * 8))
         super().__init__(
             store, deliveries.queue(consumer.name), consumer.concurrency, capacity, consumer.retry[0]
@@ -87,8 +88,9 @@ class Deliver(Lane[Message, Answer]):
             message = f"It answered 410, so its events are held until `gateway consumers resume {name}`"
             alerts.raise_all(tx, [Alert("alert.paused", message, consumer=name)])
 
-    async def close(self) -> None:
-        await self.client.close()
+    async def run(self) -> None:
+        async with aclosing(self.client):
+            await super().run()
 
     def _retry(self, row: Any, answer: Answer, now: float) -> deliveries.Retry:
         not_before = now + (answer.retry_after or 0)

@@ -41,10 +41,11 @@ async def _parse_batch(store: Store, source: Provider) -> bool:
 
     def parse_oldest(tx: Transaction) -> None:
         ids[:] = receipts.oldest_unparsed(tx, source.name, BATCH, BATCH_BYTES)
-        _parse(tx, source, ids)
+        parse(tx, source, ids)
 
     def give_up(tx: Transaction, id: int, claim: Claim) -> None:
-        _record(tx, source, [claims.NewClaim(id, claim, None) for _ in receipts.take(tx, [id])])
+        taken = [each for each in receipts.take(tx, [id]) if each.outcome != "rejected"]
+        _record(tx, source, [claims.NewClaim(id, claim, None) for _ in taken])
 
     try:
         await store.write(parse_oldest)
@@ -55,7 +56,7 @@ async def _parse_batch(store: Store, source: Provider) -> bool:
             raise
         for id in ids:
             try:
-                await store.write(_parse, source, [id])
+                await store.write(parse, source, [id])
             except StoreUnavailable:
                 raise
             except Exception:
@@ -63,10 +64,21 @@ async def _parse_batch(store: Store, source: Provider) -> bool:
     return len(ids) > 1
 
 
-def _parse(tx: Transaction, source: Provider, ids: Sequence[int]) -> None:
-    _record(
-        tx, source, [claim for receipt in receipts.take(tx, ids) for claim in _claims_of(source, receipt)]
-    )
+def parse(tx: Transaction, source: Provider, ids: Sequence[int]) -> None:
+    accepted: list[claims.NewClaim] = []
+    late: list[claims.NewClaim] = []
+    for receipt in receipts.take(tx, ids):
+        (late if receipt.outcome == "rejected" else accepted).extend(claims_of(source, receipt))
+    _record(tx, source, accepted)
+    # One that was signed correctly but came too late is not believed. It only names what to look up.
+    hints = [each.claim.as_hint() for each in late if each.claim.lookup and each.claim.outcome == "pending"]
+    if hints and source.confirm:
+        checks.lock(tx, source.provider)
+        claims.ask(tx, source.name, source.provider, hints)
+
+
+def as_request(receipt: receipts.Unparsed) -> Request:
+    return Request(receipts.split_headers(receipt.headers), receipt.query, receipt.body, receipt.received_at)
 
 
 def _failed(receipt_id: int) -> Claim:
@@ -74,12 +86,9 @@ def _failed(receipt_id: int) -> Claim:
     return Claim(State(), outcome="unrecognized", reason="mapping it failed; see the log")
 
 
-def _claims_of(source: Provider, receipt: receipts.Unparsed) -> list[claims.NewClaim]:
-    request = Request(
-        receipts.split_headers(receipt.headers), receipt.query, receipt.body, receipt.received_at
-    )
+def claims_of(source: Provider, receipt: receipts.Unparsed) -> list[claims.NewClaim]:
     try:
-        found = source.claims(request) or [Claim(State(), outcome="ignored")]
+        found = source.claims(as_request(receipt)) or [Claim(State(), outcome="ignored")]
     except Unreadable as error:
         found = [Claim(State(), outcome="unrecognized", reason=str(error))]
     except Exception:

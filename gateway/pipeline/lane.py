@@ -59,6 +59,9 @@ class Lane(ABC, Generic[Job, Result]):
     def lock(self, tx: Transaction) -> None:
         """Runs first in each transaction."""
 
+    def supply(self, tx: Transaction, room: int) -> None:
+        """Runs when the queue has fewer due rows than there is room for."""
+
     async def await_turn(self) -> None:
         """Runs before each call."""
 
@@ -72,9 +75,6 @@ class Lane(ABC, Generic[Job, Result]):
     @abstractmethod
     def record(self, tx: Transaction, done: Sequence[tuple[Any, Job, Result]]) -> None:
         """Commit each row's result, and the next step's work with it."""
-
-    @abstractmethod
-    async def close(self) -> None: ...
 
     @property
     def needs_turn(self) -> bool:
@@ -98,7 +98,6 @@ class Lane(ABC, Generic[Job, Result]):
                 await asyncio.sleep(1)
                 self.bell.set()
         await self._drain()
-        await self.close()
 
     async def _gather(self) -> None:
         """While results keep coming, let them: one commit then serves many."""
@@ -176,7 +175,10 @@ class Lane(ABC, Generic[Job, Result]):
         room = self._capacity - len(self._running)
         retrying = sum(each.row.priority == RETRY for each in self._running.values())
         retries = self.queue.lease(tx, RETRY, min(room, self._retry_share - retrying))
-        return [*retries, *self.queue.lease(tx, FRESH, room - len(retries))]
+        rows = [*retries, *self.queue.lease(tx, FRESH, room - len(retries))]
+        if len(rows) < room:
+            self.supply(tx, room - len(rows))
+        return rows
 
     async def _run_one(self, leased: Leased[Job, Result], probing: bool) -> None:
         async with self._slots:

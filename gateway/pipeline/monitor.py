@@ -9,7 +9,7 @@ from gateway.config.settings import Consumer
 from gateway.errors import StoreUnavailable
 from gateway.model.alert import Alert
 from gateway.model.patience import LONGEST_UNCONFIRMED_WAIT
-from gateway.store import alerts, health
+from gateway.store import alerts, health, sweeps
 from gateway.store.database import Store, Transaction
 
 REVIEW_EVERY = 2.0
@@ -74,7 +74,9 @@ def _is_cured(tx: Transaction, alert: Any, paused: set[str]) -> bool:
         case "alert.api_unavailable":
             return not health.has_failing_checks(tx, alert.source)
         case "alert.unconfirmed":
-            return not health.has_receipts(tx, alert.source, "unconfirmed")
+            return not health.has_unconfirmed(tx, alert.source)
+        case "alert.sweep_failed":
+            return not sweeps.any_failing(tx, alert.source)
         case "alert.unrecognized" if alert.key.endswith("/reading"):
             # One that is still unreadable is asked about at least hourly.
             return bool(tx.now > alert.last_at + 2 * LONGEST_UNCONFIRMED_WAIT)

@@ -3,8 +3,8 @@
 import asyncio
 import mmap
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from gateway.config.settings import Config
@@ -14,9 +14,11 @@ from gateway.pipeline.deliver import Deliver
 from gateway.pipeline.intake import run_intake
 from gateway.pipeline.lane import Lane
 from gateway.pipeline.monitor import run_monitor
+from gateway.pipeline.poll import Poll
+from gateway.pipeline.sweep import Sweep
 from gateway.providers.provider import Provider
-from gateway.store import receipts, roster
-from gateway.store.database import Store
+from gateway.store import checks, paces, receipts, roster, sweeps
+from gateway.store.database import Store, Transaction
 from gateway.store.queue import Watch
 
 WATCH_EVERY = 0.25
@@ -38,35 +40,53 @@ class Pulse:
         return time.monotonic() - self._at[0] < SILENT_FOR
 
 
+def enrol_sweeps(tx: Transaction, sources: Collection[Provider]) -> None:
+    first_runs = roster.first_runs(tx)
+    for source in sources:
+        listings = source.listings() if source.confirm and source.sweep_every else ()
+        start_at = source.policy(first_runs[source.name]).start_at
+        sweeps.enrol(tx, source.name, listings, source.sweep_every or 0, start_at)
+
+
 async def confirm_all(config: Config[Provider], pulse: Pulse, store: Store, stopping: asyncio.Event) -> None:
-    sources, first_runs = config.sources.values(), await store.read(roster.first_runs)
-    lanes = [
-        Confirm(
-            store, source, first_runs[source.name] if source.start_at is None else source.start_at, asks_api
-        )
-        for source in sources
-        for asks_api in (True, False)
-    ]
+    sources = config.sources.values()
     intakes = {receipts.topic(source.name): receipts.next_due(source.name) for source in sources}
-    await asyncio.gather(
-        _run_lanes(store, lanes, intakes, pulse, stopping),
-        *(run_intake(store, source, stopping) for source in sources),
-    )
+    async with AsyncExitStack() as clients:
+        lanes = [lane for source in sources for lane in await _lanes_of(store, source, clients)]
+        await asyncio.gather(
+            run_lanes(store, lanes, stopping, pulse, intakes),
+            *(run_intake(store, source, stopping) for source in sources),
+        )
+
+
+async def _lanes_of(store: Store, source: Provider, clients: AsyncExitStack) -> list[Lane[Any, Any]]:
+    policy = source.policy((await store.read(roster.first_runs))[source.name])
+    api = source.connect(paces.calendars(store, source.name)) if source.confirm else None
+    lanes: list[Lane[Any, Any]] = [
+        Confirm(store, source, policy, None, checks.Via.SIGNATURE),
+        Confirm(store, source, policy, api, checks.Via.API),
+    ]
+    if api:
+        clients.push_async_callback(api.aclose)
+        lanes.append(Poll(store, source, policy, api, await store.read(roster.polled_by, source)))
+        if source.sweep_every and source.listings():
+            lanes.append(Sweep(store, source, policy.start_at, api, source.sweep_every))
+    return lanes
 
 
 async def deliver_all(config: Config[Provider], pulse: Pulse, store: Store, stopping: asyncio.Event) -> None:
     lanes = [Deliver(store, consumer) for consumer in config.consumers.values() if consumer.url]
     await asyncio.gather(
-        _run_lanes(store, lanes, {}, pulse, stopping), run_monitor(store, config.consumers, stopping)
+        run_lanes(store, lanes, stopping, pulse), run_monitor(store, config.consumers, stopping)
     )
 
 
-async def _run_lanes(
+async def run_lanes(
     store: Store,
     lanes: Sequence[Lane[Any, Any]],
-    others: Mapping[str, Any],
-    pulse: Pulse,
     stopping: asyncio.Event,
+    pulse: Pulse,
+    others: Mapping[str, Any] = {},
 ) -> None:
     """Also rings for work that has come due, or that another process left."""
     watch = Watch({**others, **{lane.queue.topic: lane.queue.next_due for lane in lanes}})

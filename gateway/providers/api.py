@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 from msgspec import Struct
@@ -12,10 +12,12 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
 from gateway.config.settings import Api
 from gateway.outbound import Answer, Client, Headers
-from gateway.pacer import Pacer
+from gateway.pacer import Book, Pacer
 from gateway.providers.document import Document, Unreadable
 
 MAX_ANSWER = 2**20
+# Of the rate limit, for polls, sweeps and watches.
+BACKGROUND_SHARE = 0.2
 # Providers also use these for an id that they don't know, or don't like.
 NOT_FOUND = (400, 404, 410, 414, 422)
 JSON = ("accept", "application/json")
@@ -37,7 +39,7 @@ class Grant(Struct, frozen=True):
     def bearer(cls, answer: Document, token_field: str, lifetime_field: str) -> "Grant":
         token = answer.text(token_field)
         if not token or not (token.isascii() and token.isprintable()):
-            raise Unreadable(f"{token_field} is missing")
+            raise Unreadable(f"{token_field} is missing", f"fields.{token_field}")
         return cls([("authorization", f"Bearer {token}")], float(answer.money(lifetime_field) or 1800))
 
 
@@ -53,7 +55,7 @@ class ApiClient:
         paths: Mapping[str, str],
         fields: Mapping[str, str],
         sign_in: Callable[["ApiClient"], Awaitable[Grant]],
-        pacer: Pacer,
+        calendar: Callable[[str], Book],
     ) -> None:
         self.settings = settings
         self.paths = paths
@@ -61,19 +63,29 @@ class ApiClient:
         self._sign_in = sign_in
         tls = settings.tls() if settings.client_cert or settings.ca_file else None
         self._client = Client(settings.timeout, MAX_ANSWER, tls)
-        self._pacer = pacer
+        self._pacer = Pacer(settings.rate_limit, calendar("api"))
+        self.background_rate = settings.rate_limit * BACKGROUND_SHARE
+        self._background = Pacer(self.background_rate, calendar("background"))
         self._grant: asyncio.Task[Grant] | None = None
         self._renew_at = math.inf
 
-    async def get(self, path: str) -> Answer:
+    async def make_way(self) -> None:
+        """Before a call in the background."""
+        await self._background.wait()
+        await self._pacer.let_queue_pass()
+
+    async def call(
+        self, method: str, path: str, body: bytes | None = None, headers: Headers | None = None
+    ) -> Answer:
         """A 401 is tried once more, with a new token."""
+        headers = [*(headers or ()), *([("content-type", "application/json")] if body else ())]
         for _ in range(2):
             if self._grant is None or time.monotonic() >= self._renew_at:
                 self._renew_at = math.inf
                 self._grant = asyncio.create_task(self._fetch_grant())
             task = self._grant
             grant = task.result() if task.done() else await asyncio.shield(task)
-            answer = await self._send("GET", path, grant.headers)
+            answer = await self._send(method, path, grant.headers + headers, body)
             if answer.status != 401 or grant.lasts == math.inf:
                 break
             if self._grant is task:
@@ -95,10 +107,10 @@ class ApiClient:
         except Unreadable as error:
             raise ApiFailure(f"the token answer can't be read: {error}", answer, refused=True) from None
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._grant:
             self._grant.cancel()
-        await self._client.close()
+        await self._client.aclose()
 
     async def _fetch_grant(self) -> Grant:
         try:
@@ -122,8 +134,9 @@ class ApiClient:
 class Lookup:
     """The calls behind one reading. Their answers are kept as evidence."""
 
-    def __init__(self, api: ApiClient) -> None:
+    def __init__(self, api: ApiClient, background: bool = False) -> None:
         self._api = api
+        self._background = background
         self.exchanges: list[Exchange] = []
 
     async def get(self, path_name: str, key: str | None) -> Document | None:
@@ -132,12 +145,25 @@ class Lookup:
         if key is None or key in (".", "..") or len(key) > 1000:
             return None
         before, _, rest = self._api.paths[path_name].partition("{")
-        path = before + quote(key, safe="") + rest.partition("}")[2]
-        answer = await self._api.get(path)
+        answer = await self._get(before + quote(key, safe="") + rest.partition("}")[2])
+        return None if answer.status in NOT_FOUND else self._read(answer)
+
+    async def search(self, path_name: str, query: Mapping[str, object]) -> Document:
+        path = self._api.paths[path_name]
+        answer = await self._get(path + (("&" if "?" in path else "?") + urlencode(query) if query else ""))
+        if answer.status in NOT_FOUND:
+            raise ApiFailure(f"{answer.summary}; see api.paths.{path_name}", answer)
+        return self._read(answer)
+
+    async def _get(self, path: str) -> Answer:
+        if self._background:
+            await self._api.make_way()
+        answer = await self._api.call("GET", path)
         if answer.status is not None:
             self.exchanges.append(Exchange(path, answer))
-        if answer.status in NOT_FOUND:
-            return None
+        return answer
+
+    def _read(self, answer: Answer) -> Document:
         if answer.status in (401, 403):
             raise ApiFailure(f"the credentials were refused: {answer.summary}", answer, answer.status == 401)
         if not answer.ok or answer.error:

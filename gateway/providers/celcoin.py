@@ -53,6 +53,13 @@ class Celcoin(Provider):
     direction: Literal["in", "out"] = "in"
 
     PATHS: ClassVar = {"token": "/v5/token", "initiation": "/baas/v1/open/itp/payment-initiation/{id}"}
+    LOOKUP: ClassVar = "initiation"
+    KEYS: ClassVar = ("id",)
+    PORTAL_STEPS: ClassVar = (
+        "In Celcoin's portal, or through its support, set your ITP application's webhook URL to {url}",
+        "Ask for the payment and the consent events, and for the secret that signs them.",
+        "Ask for a client certificate, and for this machine's address to be allowed.",
+    )
     STATUSES: ClassVar = {
         "payment": {
             **dict.fromkeys(("rcvd", "pdng", "schd"), "pending"),
@@ -96,23 +103,25 @@ class Celcoin(Provider):
         initiation = answer.require_id("id", "paymentInitiationId")
         if initiation != claim.state.id:
             return Reading()
-        states, payments, problem = [], [], None
+        states, payments, problem, setting = [], [], None, None
         # The two are read apart, so that a strange consent doesn't hold up a payment.
         try:
             if (consent := answer.at(self.api.consent_at)) is not None:
                 states.append(self._consent(initiation, answer.wrap(consent)))
         except Unreadable as error:
-            problem = f"the consent: {error}"
+            problem, setting = f"the consent: {error}", error.setting or "api.consent_at"
         try:
             payments = self._payments(initiation, answer, answer.at(self.api.payment_at))
         except Unreadable as error:
-            problem = f"the payment: {error}"
+            problem, setting = f"the payment: {error}", error.setting or "api.payment_at"
         settled = [payment for payment in payments if payment.settled]
         if payments:
             states.append(settled[0] if settled else payments[-1])
         return Reading(
             tuple(states),
             problem=problem or "the answer has nothing at api.payment_at or api.consent_at",
+            setting=setting or "api.payment_at",
+            incomplete=[state.status for state in states] == ["consumed"],
             unreadable=problem is not None,
             mismatch="One initiation has several settled payments" if len(settled) > 1 else None,
         )

@@ -18,6 +18,15 @@ _DECIMAL = re.compile(r"[0-9]{1,30}(\.[0-9]{1,30})?")
 class Unreadable(Exception):
     """The message is stored and logged, so it names fields and quotes nothing but status words."""
 
+    def __init__(self, message: str, setting: str | None = None) -> None:
+        super().__init__(message)
+        # The source's key that may cure it.
+        self.setting = setting
+
+
+def _bad_field(name: str, problem: str) -> Unreadable:
+    return Unreadable(f"{name} is {problem}", f"fields.{name}")
+
 
 def normalize(word: str) -> str:
     return word.replace("_", "").lower()
@@ -25,6 +34,15 @@ def normalize(word: str) -> str:
 
 def quote_word(word: str) -> str:
     return repr(word) if re.fullmatch(r"[A-Za-z_.-]{1,50}", word) else "(not a word)"
+
+
+def _decode(body: bytes) -> object:
+    try:
+        return _decoder.decode(body)
+    except RecursionError:
+        raise Unreadable("JSON nested too deeply") from None
+    except (ValueError, msgspec.DecodeError, ArithmeticError):
+        raise Unreadable("not valid JSON in UTF-8") from None
 
 
 class Document:
@@ -38,12 +56,11 @@ class Document:
 
     @classmethod
     def parse(cls, body: bytes, moved: Mapping[str, str]) -> "Document":
-        try:
-            return cls(_decoder.decode(body), moved)
-        except RecursionError:
-            raise Unreadable("JSON nested too deeply") from None
-        except (ValueError, msgspec.DecodeError, ArithmeticError):
-            raise Unreadable("not valid JSON in UTF-8") from None
+        return cls(_decode(body), moved)
+
+    @classmethod
+    def parse_list(cls, body: bytes, moved: Mapping[str, str]) -> list["Document"]:
+        return cls({"the answer": _decode(body)}, moved).children("the answer")
 
     def at(self, pointer: str) -> Any:
         value: Any = self._value
@@ -76,8 +93,13 @@ class Document:
 
     def require_child(self, name: str) -> "Document":
         if (child := self.child(name)) is None:
-            raise Unreadable(f"{name} is not an object")
+            raise _bad_field(name, "not an object")
         return child
+
+    def children(self, *names: str) -> list["Document"]:
+        if not isinstance(value := self._find(names), list):
+            raise _bad_field(names[0], "not a list")
+        return [self.wrap(each) for each in value]
 
     def text(self, *names: str) -> str | None:
         """A description that isn't text is left out, rather than holding up a payment."""
@@ -93,12 +115,12 @@ class Document:
             or not 0 < len(text := str(value)) <= LONGEST_ID
             or not text.isprintable()
         ):
-            raise Unreadable(f"{names[0]} is not an id")
+            raise _bad_field(names[0], "not an id")
         return text
 
     def require_id(self, *names: str) -> str:
         if (value := self.id(*names)) is None:
-            raise Unreadable(f"{names[0]} is missing")
+            raise _bad_field(names[0], "missing")
         return value
 
     def money(self, *names: str, per_real: int = 1) -> Decimal | None:
@@ -111,7 +133,7 @@ class Document:
             amount = number if per_real == 1 else number / per_real
             if is_amount(amount) and (per_real == 1 or number == number.to_integral_value()):
                 return abs(amount)
-        raise Unreadable(f"{names[0]} is not an amount")
+        raise _bad_field(names[0], "not an amount")
 
     def time(self, *names: str) -> float | None:
         value = self._find(names)
@@ -120,4 +142,4 @@ class Document:
         try:
             return parse_time(str(value))
         except ValueError:
-            raise Unreadable(f"{names[0]} is not a time") from None
+            raise _bad_field(names[0], "not a time") from None

@@ -4,7 +4,7 @@ import base64
 import binascii
 import hashlib
 import hmac
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -31,10 +31,33 @@ class Verification(Struct, frozen=True, gc=False):
     reason: str | None
     # Of the secret that matched.
     fingerprint: str | None = None
+    # What would help whoever reads the reason. It quotes nothing of the request.
+    detail: str = ""
+
+
+Verifier = Callable[[Request], Verification]
+# Correctly signed, but too old or too new.
+LATE = "timestamp_outside_window"
 
 
 def fingerprint(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()[:16]
+
+
+WRONG = Verification("signature_wrong", None, "it matches none of this source's secrets")
+
+
+def not_once(what: str, header: str, values: Sequence[bytes]) -> Verification:
+    if values:
+        return Verification(f"{what}_repeated", None, f"{header} came {len(values)} times")
+    return Verification(f"{what}_missing", None, f"there is no {header} header")
+
+
+def in_time(signed: Verification, age: float, tolerance: float) -> Verification:
+    if signed.reason or abs(age) <= tolerance:
+        return signed
+    off = f"{abs(age):.0f} s {'behind' if age > 0 else 'ahead of'} this machine's clock"
+    return Verification(LATE, signed.fingerprint, f"it is {off}, and tolerance is {tolerance:g} s")
 
 
 class HmacVerifier:
@@ -55,25 +78,26 @@ class HmacVerifier:
     def __call__(self, request: Request) -> Verification:
         signatures, timestamps = request.header(self._header), request.header(self._timestamp_header)
         if len(signatures) != 1:
-            return Verification("signature_repeated" if signatures else "signature_missing")
+            return not_once("signature", self._scheme.header, signatures)
         digest = self._decode(signatures[0])
         if len(digest) != self._size:
-            return Verification("signature_malformed")
-        if len(timestamps) > 1:
-            return Verification("timestamp_repeated")
+            scheme = self._scheme
+            form = f"{scheme.prefix}<HMAC-{scheme.algorithm.upper()} in {scheme.encoding}>"
+            return Verification("signature_malformed", None, f"{scheme.header} is not {form}")
+        if len(timestamps) > 1 or (self._signs_timestamp and not timestamps):
+            return not_once("timestamp", self._scheme.timestamp_header, timestamps)
         if not timestamps:
-            if self._signs_timestamp:
-                return Verification("timestamp_missing")
             return self._match(digest, b"", request.body)
         try:
             sent_at = parse_time(timestamps[0].decode())
         except ValueError:
-            return Verification("timestamp_malformed")
+            return Verification(
+                "timestamp_malformed", None, f"{self._scheme.timestamp_header} is not Unix time or ISO 8601"
+            )
         # The signature comes first, so that only a secret's holder can cause a "window" rejection.
-        verification = self._match(digest, timestamps[0], request.body)
-        if verification.reason is None and abs(request.received_at - sent_at) > self._tolerance:
-            return Verification("timestamp_outside_window", verification.fingerprint)
-        return verification
+        return in_time(
+            self._match(digest, timestamps[0], request.body), request.received_at - sent_at, self._tolerance
+        )
 
     def _decode(self, header: bytes) -> bytes:
         if not header.startswith(self._prefix):
@@ -95,4 +119,4 @@ class HmacVerifier:
             mac.update(signed)
             if hmac.compare_digest(mac.digest(), digest):
                 return matched
-        return Verification("signature_wrong")
+        return WRONG

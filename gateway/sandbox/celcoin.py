@@ -51,7 +51,7 @@ class Celcoin(StandIn):
             "x-celcoin-timestamp": str(int(time.time())),
         }
 
-    def answer(self, call: Call) -> Answer | None:
+    async def answer(self, call: Call) -> Answer | None:
         if (call.method, call.path) == ("POST", "/v5/token"):
             form = dict(parse_qsl(call.body.decode()))
             token = self.issue_token(form.get("client_id"), form.get("client_secret"))

@@ -26,6 +26,7 @@ class Story:
         self.reordered()
         self.forgery()
         self.denied()
+        self.lost()
         self.dispute(first)
         self.outage()
         self.books()
@@ -69,7 +70,7 @@ class Story:
         rejected = wait_for(
             lambda: self.stage.ask("/v1/receipts", outcome="rejected")["items"], "the rejection"
         )
-        reason = rejected[0]["reason"]
+        reason = rejected[0]["reason"].partition(":")[0]
         self.observe(
             f"the gateway answered {status}, and kept it as {reason}",
             (status, reason),
@@ -86,6 +87,19 @@ class Story:
         (alert,) = self.stage.ask("/v1/trace", q=id)["alerts"]
         self.observe(f"{alert['type']}: {alert['message']}", alert["type"], "alert.unconfirmed")
 
+    def lost(self) -> None:
+        self.scene('The "paid" of an open charge gets lost')
+        id = self.sandbox.create("monkeypay", external_id="order-8", amount="55.00")["payment"]["id"]
+        self.event(id, "payment.pending")
+        sent = self.sandbox.step(id, "succeed", drop=True)["webhooks"]
+        self.paid[id] = Decimal("55.00")
+        event = self.event(id, "payment.succeeded")
+        self.observe(
+            f"{len(sent)} webhooks came, but the gateway asked, and the shop got {event['type']}",
+            (sent, event["receipts"]),
+            ([], []),
+        )
+
     def dispute(self, id: str) -> None:
         self.scene("The first payer opens a MED dispute, and the merchant wins it")
         dispute = self.sandbox.step(id, "dispute")["payment"]["dispute"]["id"]
@@ -101,7 +115,7 @@ class Story:
     def outage(self) -> None:
         self.scene("The shop is down when a payment comes, and then comes back")
         self.stage.shop.stop()
-        id = self.pay("monetarie", "order-8", "64.00")
+        id = self.pay("monetarie", "order-9", "64.00")
         failed = wait_for(lambda: self.stage.ask("/v1/trace", q=id)["attempts"], "a failed attempt")[0]
         self.observe(f"the first attempt failed: {failed['error']}", failed["status"], None)
         self.stage.shop.start()

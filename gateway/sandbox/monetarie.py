@@ -1,10 +1,13 @@
 """A stand-in for Monetarie."""
 
+import hmac
 import re
+import secrets
 import time
 import uuid
 from datetime import timedelta
 from decimal import Decimal
+from functools import cached_property
 from urllib.parse import unquote
 
 from gateway.errors import BadRequest
@@ -31,6 +34,21 @@ TRANSFERS_OUT: Events = {
     "waiting": None,
     "paid": ("tef.transfer.sent", "settled"),
     "failed": ("tef.transfer.failed", "failed"),
+}
+EVENT_NAMES = {
+    *(
+        event[0]
+        for events in (CHARGES, PAYOUTS, TRANSFERS_IN, TRANSFERS_OUT)
+        for event in events.values()
+        if event
+    ),
+    *("pix.payout.returned", "pix.return.received", "pix.refund.requested", "pix.refund.completed"),
+    *(
+        "pix.infraction.created",
+        "pix.infraction.resolved",
+        "pix.infraction.defense_submitted",
+        "webhook.test",
+    ),
 }
 API_WORDS = {"waiting": "pending", "paid": "settled"}
 MED_WORDS = {"opened": "ACKNOWLEDGED", "defended": "ACKNOWLEDGED", "cancelled": "CANCELLED"}
@@ -82,12 +100,64 @@ class Monetarie(StandIn):
             "X-Monetarie-Event-Id": str(uuid.uuid4()),
         }
 
-    def answer(self, call: Call) -> Answer | None:
-        route = re.fullmatch(rf"/api/external/({'|'.join(KEYS)})/([^/]+)", call.path)
-        if not route:
+    async def answer(self, call: Call) -> Answer | None:
+        if not call.path.startswith("/api/external/"):
             return None
         if call.headers.get("authorization") != f"ApiKey {self.api.client_id}:{self.api.client_secret}":
             return 401, {"worked": False, "detail": "invalid key"}
+        match call.method, call.path.split("/")[3:]:
+            case "GET", ["statement"]:
+                return self._statement(call)
+            case "GET", ["med"]:
+                return 200, {
+                    "worked": True,
+                    "meds": [_med(each, each.dispute) for each in self.all_shown() if each.dispute],
+                }
+            case "GET", ["webhooks"]:
+                return 200, list(self._webhooks.values())
+            case "POST", ["webhooks"]:
+                return self._register(call)
+            case "DELETE", ["webhooks", id]:
+                return (
+                    (204, None)
+                    if self._webhooks.pop(id, None)
+                    else (404, {"errors": {"not_found": "no such webhook"}})
+                )
+        return self._look_up(call)
+
+    @cached_property
+    def _webhooks(self) -> dict[str, Json]:
+        """It sends to the gateway, whatever these say."""
+        return {}
+
+    def _register(self, call: Call) -> Answer:
+        sent = call.json
+        if (
+            call.headers.get("hmac")
+            != hmac.new(str(self.api.client_secret).encode(), call.body, "sha512").hexdigest()
+        ):
+            return 401, {"worked": False, "detail": "the hmac header is wrong"}
+        if not sent.get("events") or not set(sent["events"]) <= EVENT_NAMES:
+            return 400, {"errors": {"events": ["blank or invalid"]}}
+        if not (str(sent.get("url")).startswith("https://") or sent.get("allow_insecure")):
+            return 422, {"worked": False, "detail": "the URL must use HTTPS"}
+        self.secret, id = sent.get("secret") or secrets.token_hex(16), str(uuid.uuid4())
+        self._webhooks[id] = {**sent, "id": id, "secret": self.secret, "is_active": True}
+        return 201, {"worked": True, **self._webhooks[id]}
+
+    def _statement(self, call: Call) -> Answer:
+        """Movements only: a charge that nobody paid is none."""
+        first, last = call.query.get("date_from", ""), call.query.get("date_to", "9")
+        moved = (each for each in self.all_shown() if each.payout or each.paid_at)
+        page, numbers = call.page(
+            [each for each in moved if first <= each.created_at.date().isoformat() <= last], "per_page"
+        )
+        return 200, {"worked": True, "data": [_transaction(each) for each in page], **numbers}
+
+    def _look_up(self, call: Call) -> Answer | None:
+        route = re.fullmatch(rf"/api/external/({'|'.join(KEYS)})/([^/]+)", call.path)
+        if not route:
+            return None
         payment = self.shown(KEYS[route[1]], unquote(route[2]))
         if payment and route[1] == "med" and payment.dispute:
             return 200, {"worked": True, "med": _med(payment, payment.dispute)}

@@ -1,19 +1,30 @@
 """A stand-in for MonkeyPay."""
 
-import json
 import re
+import secrets
 import time
+from http import HTTPStatus
 from urllib.parse import unquote
 
 from gateway.errors import BadRequest
 from gateway.sandbox.payment import Action, Dispute, Payment, iso
-from gateway.sandbox.standin import Answer, Call, Json, StandIn, hmac_sha256
+from gateway.sandbox.standin import Answer, Call, Json, Send, StandIn, hmac_sha256
 
 WORDS = {"waiting": "awaitingPayment", "paid": "completed"}
 INFRACTION_WORDS = {"opened": "OPEN", "defended": "ACKNOWLEDGED", "cancelled": "CANCELLED"}
 
 
+STATES = (
+    "created", "pending", "processing", "awaitingPayment", "completed",
+    "failed", "cancelled", "expired", "refunded", "infraction",
+)  # fmt: skip
+
+
 class MonkeyPay(StandIn):
+    """It sends to the gateway whatever is registered, but a test only if its state has a URL."""
+
+    registered: Json | None = None
+
     def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
         if payment.internal:
             raise BadRequest("MonkeyPay has no internal transfers")
@@ -36,15 +47,17 @@ class MonkeyPay(StandIn):
             "x-webhook-signature": hmac_sha256(secret, b"%d.%b" % (now, body)),
         }
 
-    def answer(self, call: Call) -> Answer | None:
+    async def answer(self, call: Call) -> Answer | None:
         if (call.method, call.path) == ("POST", "/resource/auth/token"):
-            sent = json.loads(call.body)
+            sent = call.json
             token = self.issue_token(sent.get("clientId"), sent.get("clientSecret"))
             return (
                 _ok({"accessToken": token, "tokenType": "Bearer", "expiresIn": 1800})
                 if token
                 else _error(401)
             )
+        if call.path.startswith("/webhook/resource/"):
+            return await self._manage(call) if self.has_token(call) else _error(401)
         route = re.fullmatch(r"/resource/transactions/(external-id/)?([^/]+)", call.path)
         if not route:
             return None
@@ -52,6 +65,47 @@ class MonkeyPay(StandIn):
             return _error(401)
         payment = self.shown("external_id" if route[1] else "id", unquote(route[2]))
         return _ok(_transaction(payment)) if payment else _error(404)
+
+    async def _manage(self, call: Call) -> Answer | None:
+        if not (call.query.get("organizationId") or call.json.get("organizationId")):
+            return _error(400)
+        match call.method, call.path.removeprefix("/webhook/resource/"):
+            case "GET", "send-events":
+                wanted = call.query.get("transactionId")
+                sends = [
+                    send for send in reversed(self.sends) if wanted in (None, send.body["transactionId"])
+                ]
+                page, numbers = call.page(sends, "limit")
+                return _ok({"items": [_send_event(send) for send in page], "total": len(sends), **numbers})
+            case "GET", "organization-events":
+                return _ok(self.registered | {"hasSecret": True}) if self.registered else _error(404)
+            case "PUT", "events":
+                return self._register(call.json)
+            case "POST", "test-send":
+                test = call.json.get("data", {})
+                if (self.registered or {}).get(test.get("status")):
+                    await self.send(test["payload"], self.secret)
+                return _ok(None)
+        return None
+
+    def _register(self, sent: Json) -> Answer:
+        first, renewed = self.registered is None, sent.pop("regenerateSecret", False)
+        self.registered = (self.registered or dict.fromkeys(STATES)) | sent
+        if renewed:
+            self.secret = f"whsec_{secrets.token_hex(24)}"
+        return _ok({"secret": str(self.secret)} if first or renewed else None)
+
+
+def _send_event(send: Send) -> Json:
+    return {
+        "transactionId": send.body["transactionId"],
+        "externalId": send.body["externalId"],
+        "status": "completed" if send.status == 200 else "failed",
+        "httpStatus": send.status,
+        "attempts": 1,
+        "payload": send.body,
+        "createdAt": iso(send.at),
+    }
 
 
 def _transaction(payment: Payment) -> Json:
@@ -103,9 +157,9 @@ def _infraction(payment: Payment, dispute: Dispute) -> Json:
     }
 
 
-def _ok(data: Json) -> Answer:
+def _ok(data: Json | None) -> Answer:
     return 200, {"error": False, "message": "ok", "data": data}
 
 
 def _error(status: int) -> Answer:
-    return status, {"error": True, "message": "not found" if status == 404 else "unauthorized", "data": None}
+    return status, {"error": True, "message": HTTPStatus(status).phrase, "data": None}

@@ -60,18 +60,26 @@ async def _post(client: httpx.AsyncClient, url: str, body: bytes, headers: dict[
 
 
 def _apis(stand_ins: Mapping[str, StandIn], urls: Mapping[str, SplitResult]) -> Any:
-    @route("/{path:path}", http_method=["GET", "POST"])
+    @route("/{path:path}", http_method=["GET", "POST", "PUT", "DELETE"], status_code=200)
     async def provider_api(request: AnyRequest) -> Response[bytes]:
         path, (_, port) = request.scope["raw_path"].decode(), request.scope["server"] or ("", 0)
         for name, url in urls.items():
             if (url.port or 80) != port or not path.startswith(url.path + "/"):
                 continue
             call = Call(
-                request.method, path.removeprefix(url.path), dict(request.headers), await request.body()
+                request.method,
+                path.removeprefix(url.path),
+                dict(request.query_params),
+                dict(request.headers),
+                await request.body(),
             )
-            if answer := stand_ins[name].answer(call):
+            if answer := await stand_ins[name].answer(call):
                 fault = await stand_ins[name].misbehave() if call.method == "GET" else None
-                status, body, headers = fault or (answer[0], encode(answer[1]), {})
+                status, body, headers = fault or (
+                    answer[0],
+                    b"" if answer[1] is None else encode(answer[1]),
+                    {},
+                )
                 return Response(body, status_code=status, headers=headers, media_type="application/json")
         raise NotFound("no stand-in has this path")
 

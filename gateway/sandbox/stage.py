@@ -85,7 +85,7 @@ class Stage:
     def __init__(self, folder: Path) -> None:
         self.config = folder / "gateway.toml"
         self.ports = Ports(*free_ports(4))
-        write_template(self.config, self.ports, host="127.0.0.1", confirm_within="2s")
+        write_template(self.config, self.ports, host="127.0.0.1", confirm_within="2s", poll_open_after="1s")
         written = tomllib.loads(self.config.read_text(encoding="utf-8"))
         self.token = written["admin"]["tokens"]["auditor"]["token"]
         self.shop = Shop(self.ports.consumer, written["consumers"]["orders"]["secrets"][0])

@@ -5,8 +5,9 @@ import hmac
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -14,8 +15,9 @@ from msgspec import Struct
 from gateway.config.settings import Api, Source
 from gateway.sandbox.payment import Action, NewPayment, Payment, Step, Trouble
 
+T = TypeVar("T")
 Json = dict[str, Any]
-Answer = tuple[int, Json]
+Answer = tuple[int, Json | list[Json] | None]
 # Sends a webhook's body and headers. Returns the answer's status, or None if there was none.
 Post = Callable[[bytes, dict[str, str]], Awaitable[int | None]]
 
@@ -26,8 +28,31 @@ class Call(Struct):
     method: str
     # Below the base URL, and still percent-encoded.
     path: str
+    query: Mapping[str, str]
     headers: Mapping[str, str]
     body: bytes
+
+    @property
+    def json(self) -> Json:
+        try:
+            return msgspec.json.decode(self.body, type=Json)
+        except msgspec.DecodeError:
+            return {}
+
+    def page(self, items: Sequence[T], size_name: str) -> tuple[Sequence[T], Json]:
+        """The items asked for, and the numbers that say which they are."""
+        page, size = (
+            int(text) if (text := self.query.get(name, "")).isdecimal() else 0 for name in ("page", size_name)
+        )
+        page, size = page or 1, min(size or 20, 100)
+        return items[(page - 1) * size : page * size], {"page": page, size_name: size}
+
+
+class Send(Struct):
+    at: datetime
+    body: Json
+    # What the gateway answered; None if it was not reached.
+    status: int | None
 
 
 class Fault(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -53,6 +78,9 @@ class StandIn(ABC):
         self.source = source
         self.api = api
         self.payments: dict[str, Payment] = {}
+        self.secret = source.secrets[0]
+        # The provider's own record, oldest first. A dropped webhook is there as one that failed.
+        self.sends: list[Send] = []
         self.fault = Fault(calls=0)
         self.calls = 0
         self.tokens: set[str] = set()
@@ -75,7 +103,7 @@ class StandIn(ABC):
     def sign(self, body: bytes, secret: str) -> dict[str, str]: ...
 
     @abstractmethod
-    def answer(self, call: Call) -> Answer | None:
+    async def answer(self, call: Call) -> Answer | None:
         """None if the path is not this provider's."""
 
     async def create(self, new: NewPayment) -> Sent:
@@ -85,7 +113,7 @@ class StandIn(ABC):
         return await self._apply(self.payments[id], self.payments[id].after(action, step), action, step)
 
     async def send_test(self) -> Sent:
-        return Sent(None, [await self._send(self.test_webhook(), self.source.secrets[0])])
+        return Sent(None, [await self.send(self.test_webhook(), self.secret)])
 
     async def misbehave(self) -> tuple[int, bytes, dict[str, str]] | None:
         """Counts a call, and returns the faulty answer if one was asked for."""
@@ -109,6 +137,10 @@ class StandIn(ABC):
         until, earlier = self._lagging.get(id, (0, None))
         return earlier if time.monotonic() < until else self.payments.get(id)
 
+    def all_shown(self) -> list[Payment]:
+        """Newest first."""
+        return [payment for id in reversed(self.payments) if (payment := self.shown("id", id))]
+
     def issue_token(self, client_id: object, client_secret: object) -> str | None:
         if (client_id, client_secret) != (self.api.client_id, self.api.client_secret):
             return None
@@ -126,14 +158,16 @@ class StandIn(ABC):
         if not (trouble.forge or trouble.lie):
             self._keep(payment)
             self._lagging[payment.id] = time.monotonic() + trouble.lag, before
-        secret = secrets.token_hex(16) if trouble.forge else self.source.secrets[0]
+        secret = secrets.token_hex(16) if trouble.forge else self.secret
+        if trouble.drop and not trouble.forge:
+            self.sends += [Send(datetime.now(UTC), body, None) for body in bodies]
         webhooks = [] if trouble.drop else [(body, secret) for body in bodies] * min(trouble.repeat, 1000)
         if trouble.late:
             self._late.setdefault(payment.id, []).extend(webhooks)
             webhooks = []
         else:
             webhooks += self._late.pop(payment.id, [])
-        return Sent(self.payments.get(payment.id, payment), [await self._send(*each) for each in webhooks])
+        return Sent(self.payments.get(payment.id, payment), [await self.send(*each) for each in webhooks])
 
     def _keep(self, payment: Payment) -> None:
         self.payments[payment.id] = payment
@@ -142,9 +176,12 @@ class StandIn(ABC):
             keys["dispute"] = payment.dispute.id
         self._ids.update(dict.fromkeys(keys.items(), payment.id))
 
-    async def _send(self, content: Json, secret: str) -> int | None:
+    async def send(self, content: Json, secret: str) -> int | None:
         body = encode(content)
-        return await self._post(body, {"content-type": "application/json", **self.sign(body, secret)})
+        status = await self._post(body, {"content-type": "application/json", **self.sign(body, secret)})
+        if secret == self.secret:
+            self.sends.append(Send(datetime.now(UTC), content, status))
+        return status
 
 
 def hmac_sha256(secret: str, content: bytes) -> str:

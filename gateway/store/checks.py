@@ -1,16 +1,28 @@
 """Checks: one row for each thing that the provider must be asked about, and the answers it gave."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
 
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 from sqlalchemy import bindparam, case, select
 
+from gateway.model.claim import Claim
 from gateway.store.among import among
 from gateway.store.database import Transaction
 from gateway.store.ids import new_id
 from gateway.store.queue import FRESH, Queue, fresh
 from gateway.store.tables import checks, readings
+
+
+class Via(IntEnum):
+    """A source has a lane for each, so that none waits behind another."""
+
+    # The provider has no lookup for it.
+    SIGNATURE = 0
+    API = 1
+    # Polls, sweeps' finds and watches.
+    BACKGROUND = 2
 
 
 class NextLook(Struct, gc=False):
@@ -49,14 +61,12 @@ _LOOK_AGAIN = checks.update().where(checks.c.id == bindparam("check")).values(le
 _END = checks.delete().where(among(checks.c.id, "ids"))
 
 
-def topic(source: str, asks_api: bool) -> str:
-    return f"{'checks' if asks_api else 'signed'}/{source}"
+def queue(source: str, via: Via) -> Queue:
+    return Queue(_topic(source, via), checks, checks.c.source == source, checks.c.via == int(via))
 
 
-def queue(source: str, asks_api: bool) -> Queue:
-    return Queue(
-        topic(source, asks_api), checks, checks.c.source == source, checks.c.asks_api == int(asks_api)
-    )
+def _topic(source: str, via: Via) -> str:
+    return f"{via.name.lower()}/{source}"
 
 
 def lock(tx: Transaction, provider: str) -> None:
@@ -67,20 +77,21 @@ def lock(tx: Transaction, provider: str) -> None:
     tx.lock(f"gateway/decisions/{provider}")
 
 
-def join(tx: Transaction, source: str, asks_api_by_key: Mapping[str, bool]) -> dict[str, int]:
-    """Make each key's check due, or run again if it is running. Returns the checks' ids."""
-    if not asks_api_by_key:
+def join(tx: Transaction, source: str, claims: Iterable[Claim], priority: int = FRESH) -> dict[str, int]:
+    """Make each claim's check due, or run again if it is running. Returns the checks' ids by key."""
+    vias = {
+        claim.check_key: Via.BACKGROUND if claim.origin else Via.API if claim.lookup else Via.SIGNATURE
+        for claim in claims
+    }
+    if not vias:
         return {}
-    ids = {key: id for key, id in tx.run(_BY_KEY, source=source, keys=list(asks_api_by_key))}  # noqa: C416
+    ids = {key: id for key, id in tx.run(_BY_KEY, source=source, keys=list(vias))}  # noqa: C416
     if ids:
         tx.run(_JOIN, ids=list(ids.values()), now=tx.now)
-    new = {key: new_id() for key in asks_api_by_key if key not in ids}
-    queued = fresh(tx.now)
-    tx.insert(
-        checks,
-        [(id, source, key, int(asks_api_by_key[key]), False, None, *queued) for key, id in new.items()],
-    )
-    tx.topics.update(topic(source, asks_api) for asks_api in set(asks_api_by_key.values()))
+    new = {key: new_id() for key in vias if key not in ids}
+    queued = fresh(tx.now, priority)
+    tx.insert(checks, [(id, source, key, int(vias[key]), False, None, *queued) for key, id in new.items()])
+    tx.topics.update(_topic(source, via) for via in set(vias.values()))
     return ids | new
 
 

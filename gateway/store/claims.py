@@ -14,6 +14,7 @@ from gateway.store import checks
 from gateway.store.among import among
 from gateway.store.database import Transaction
 from gateway.store.ids import format_id, new_id, parse_id, searchable
+from gateway.store.queue import FRESH
 from gateway.store.tables import claims, receipts, waiting_claims
 
 _encode = msgspec.json.Encoder().encode
@@ -58,12 +59,9 @@ _URGENCY = {outcome: rank for rank, outcome in enumerate(get_args(Outcome))}
 
 def add(tx: Transaction, source: str, new: Sequence[NewClaim]) -> None:
     """A repeat of an answered claim ends here. The others join their subject's check."""
-    fingerprints = [each.fingerprint for each in new if each.fingerprint]
-    answered = {row.fingerprint: row.subject_id for row in tx.run(_ANSWERED, fingerprints=fingerprints)}
+    answered = _answered(tx, [each.fingerprint for each in new])
     asking = [each for each in new if each.claim.outcome == "pending" and each.fingerprint not in answered]
-    check_ids = checks.join(
-        tx, source, {each.claim.check_key: each.claim.lookup is not None for each in asking}
-    )
+    check_ids = checks.join(tx, source, (each.claim for each in asking))
     ended: list[tuple[Any, ...]] = []
     waiting = []
     for each in new:
@@ -73,29 +71,61 @@ def add(tx: Transaction, source: str, new: Sequence[NewClaim]) -> None:
         elif claim.outcome != "pending":
             ended.append((*ids, None, None, None, claim.outcome, claim.reason, *_keys(claim)))
         else:
-            check = check_ids[claim.check_key], None, each.fingerprint
-            waiting.append((*ids, *check, "pending", None, *_keys(claim), tx.now, _encode(claim)))
+            waiting.append(_waiting_row(*ids, check_ids[claim.check_key], each.fingerprint, claim, tx.now))
     tx.insert(claims, ended)
     tx.insert(waiting_claims, waiting)
     _conclude_receipts(tx, {row[1] for row in ended})
+
+
+def ask(
+    tx: Transaction, source: str, provider: str, hints: Sequence[Claim], priority: int = FRESH
+) -> list[int | None]:
+    """Add claims that no receipt made. Returns each one's id, or None if it was answered before."""
+    fingerprints = [claim.fingerprint(provider) for claim in hints]
+    answered = _answered(tx, fingerprints)
+    asking = {claim: mark for claim, mark in zip(hints, fingerprints, strict=True) if mark not in answered}
+    check_ids = checks.join(tx, source, asking, priority)
+    ids = {each.claim: each.id for listed in waiting(tx, check_ids.values()).values() for each in listed}
+    new = {claim: new_id() for claim in asking if claim not in ids}
+    tx.insert(
+        waiting_claims,
+        [
+            _waiting_row(id, None, check_ids[claim.check_key], asking[claim], claim, tx.now)
+            for claim, id in new.items()
+        ],
+    )
+    return [ids.get(claim) or new.get(claim) for claim in hints]
+
+
+def still_waiting(tx: Transaction, ids: Collection[int]) -> dict[int, str | None]:
+    """Each with the reason."""
+    query = select(waiting_claims.c.id, waiting_claims.c.reason).where(among(waiting_claims.c.id, ids))
+    return {row.id: row.reason for row in tx.run(query)}
+
+
+def forget_unanswered(tx: Transaction, receipt_ids: Collection[int]) -> None:
+    """Before receipts are mapped again. What led to an event stays, and makes its repeat a duplicate."""
+    idle = claims.c.fingerprint.is_(None), claims.c.outcome != "forwarded", claims.c.outcome != "test"
+    tx.run(claims.delete().where(among(claims.c.receipt_id, receipt_ids), *idle))
+    tx.run(waiting_claims.delete().where(among(waiting_claims.c.receipt_id, receipt_ids)))
 
 
 def waiting(tx: Transaction, check_ids: Collection[int]) -> dict[int, list[WaitingClaim]]:
     by_check = defaultdict(list)
     rows = tx.run(_WAITING, checks=list(check_ids)).all() if check_ids else ()
     for check_id, id, receipt_id, content, since, outcome, fingerprint in rows:
-        receipt = format_id("rcp", receipt_id)
+        receipt = receipt_id and format_id("rcp", receipt_id)
         by_check[check_id].append(WaitingClaim(id, receipt, _decode(content), since, outcome, fingerprint))
     return by_check
 
 
 def record(tx: Transaction, judged: Sequence[Judged]) -> None:
-    ended, still_waiting, receipt_ids = [], [], set()
+    ended, kept, receipt_ids = [], [], set()
     for each in judged:
         claim, outcome, reason = each.waiting, each.verdict.outcome, each.verdict.reason
-        receipt_ids.add(receipt_id := parse_id("rcp", claim.receipt))
+        receipt_ids.add(receipt_id := parse_id("rcp", claim.receipt or ""))
         if outcome in WAITING:
-            still_waiting.append(
+            kept.append(
                 {"claim": claim.id, "outcome": outcome, "reason": reason, "subject_id": each.subject_id}
             )
         else:
@@ -104,11 +134,26 @@ def record(tx: Transaction, judged: Sequence[Judged]) -> None:
             ended.append(
                 (claim.id, receipt_id, each.check_id, each.subject_id, fingerprint, outcome, reason, *keys)
             )
-    tx.insert(claims, ended)
+    # One with neither a receipt nor a fingerprint has nothing to be kept for.
+    tx.insert(claims, [row for row in ended if row[1] or row[4]])
     if ended:
         tx.run(_STOP_WAITING, ids=[row[0] for row in ended])
-    tx.run_many(_KEEP_WAITING, still_waiting)
-    _conclude_receipts(tx, receipt_ids)
+    tx.run_many(_KEEP_WAITING, kept)
+    _conclude_receipts(tx, receipt_ids - {None})
+
+
+def _answered(tx: Transaction, fingerprints: Sequence[str | None]) -> dict[str | None, int | None]:
+    """The subject's id, by fingerprint."""
+    wanted = [each for each in fingerprints if each]
+    return (
+        {row.fingerprint: row.subject_id for row in tx.run(_ANSWERED, fingerprints=wanted)} if wanted else {}
+    )
+
+
+def _waiting_row(
+    id: int, receipt_id: int | None, check_id: int, fingerprint: str | None, claim: Claim, now: float
+) -> tuple[object, ...]:
+    return id, receipt_id, check_id, None, fingerprint, "pending", None, *_keys(claim), now, _encode(claim)
 
 
 def _keys(claim: Claim) -> tuple[str | None, ...]:

@@ -10,7 +10,16 @@ from gateway.store.deliveries import PENDING
 from gateway.store.ids import time_of
 from gateway.store.queue import RETRY
 from gateway.store.receipts import UNPARSED, outcome_is
-from gateway.store.tables import attempts, checks, consumers, deliveries, receipts, rejections, sources
+from gateway.store.tables import (
+    attempts,
+    checks,
+    consumers,
+    deliveries,
+    receipts,
+    rejections,
+    sources,
+    waiting_claims,
+)
 
 
 def all_sources(tx: Transaction) -> Sequence[Record]:
@@ -69,6 +78,13 @@ def has_undelivered(tx: Transaction, consumer: str) -> bool:
 
 def has_receipts(tx: Transaction, source: str, outcome: str) -> bool:
     return _any(tx, outcome_is(outcome), receipts.c.source == source)
+
+
+def has_unconfirmed(tx: Transaction, source: str) -> bool:
+    """A receipt, or something that a sweep or a watch named."""
+    of_source = waiting_claims.c.check_id == checks.c.id, checks.c.source == source
+    hint = waiting_claims.c.receipt_id.is_(None), waiting_claims.c.outcome == "unconfirmed"
+    return has_receipts(tx, source, "unconfirmed") or _any(tx, *hint, *of_source)
 
 
 def has_failing_checks(tx: Transaction, source: str) -> bool:

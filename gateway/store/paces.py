@@ -1,5 +1,7 @@
 """Rate limits that hold over all nodes: each books its calls' time in a shared calendar."""
 
+from collections.abc import Callable
+
 from sqlalchemy import bindparam, case
 
 from gateway.pacer import Book
@@ -15,8 +17,9 @@ _BOOK = (
 )
 
 
-def calendar(store: Store, name: str) -> Book:
-    return lambda seconds: store.write(_book, name, seconds)
+def calendars(store: Store, owner: str) -> Callable[[str], Book]:
+    """A source's or a consumer's, by name."""
+    return lambda name: lambda seconds: store.write(_book, f"{name}/{owner}", seconds)
 
 
 def _book(tx: Transaction, name: str, seconds: float) -> float:

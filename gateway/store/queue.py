@@ -16,9 +16,9 @@ FRESH, RETRY = 0, 1
 Leases = Mapping[int, int]
 
 
-def fresh(due_at: float | None) -> tuple[object, ...]:
+def fresh(due_at: float | None, priority: int = FRESH) -> tuple[object, ...]:
     """The queue's columns of a new row."""
-    return FRESH, due_at, None, 0, 0.0
+    return priority, due_at, None, 0, 0.0
 
 
 class Queue:
@@ -32,7 +32,7 @@ class Queue:
         self._fence = select(table).where(among(row.id, "rows")).order_by(row.id).with_for_update()
         self._mark = table.update().where(among(row.id, "rows")).returning(table)
         # When each priority next has work, for the watcher.
-        self.next_due = [
+        self.next_due: list[ColumnElement[Any]] = [
             select(func.min(row.due_at))
             .where(*mine, row.priority == priority, row.due_at.is_not(None))
             .scalar_subquery()

@@ -1,11 +1,11 @@
 """Receipts: storing them, handing them to the worker, and the quota of rejected ones."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, bindparam, literal, literal_column, select, text
+from sqlalchemy import ColumnElement, bindparam, func, literal, literal_column, select, text
 
 from gateway.store.among import among
 from gateway.store.database import Transaction
@@ -32,6 +32,14 @@ class Receipt(Struct, gc=False):
     headers: bytes
     body: bytes
     reference: str | None
+    # Of a rejection.
+    detail: str = ""
+    # Is it to be mapped, though it was rejected?
+    look_up: bool = False
+
+    @property
+    def explanation(self) -> str:
+        return f"{self.rejected_for}: {self.detail}"
 
     @property
     def size(self) -> int:
@@ -44,6 +52,7 @@ class Unparsed(Struct, gc=False):
     query: bytes
     headers: bytes
     body: bytes
+    outcome: str
 
 
 def join_headers(headers: Sequence[tuple[bytes, bytes]]) -> bytes:
@@ -73,15 +82,16 @@ def add(tx: Transaction, batch: Sequence[Receipt]) -> None:
     for each in batch:
         id, reason = each.id, each.rejected_for
         outcome = "rejected" if reason else "pending"
-        changing.append(
-            (id, each.source, each.size, bool(reason), outcome, reason, searchable(each.reference))
-        )
+        parsed, ending = bool(reason) and not each.look_up, (outcome, reason and each.explanation)
+        changing.append((id, each.source, each.size, parsed, *ending, None, None, searchable(each.reference)))
         verdict = each.received_at, hashlib.sha256(each.body).digest(), each.secret_fingerprint, reason
         origin = each.socket_address, each.client_address
         fixed.append((id, *verdict, *origin, each.path, each.query, each.headers, each.body))
     tx.insert(receipts, changing)
     tx.insert(requests, fixed)
-    tx.topics.update(topic(source) for source in {each.source for each in batch if not each.rejected_for})
+    tx.topics.update(
+        topic(source) for source in {each.source for each in batch if each.look_up or not each.rejected_for}
+    )
 
 
 def add_rejected(tx: Transaction, source: str, reason: str, batch: Sequence[Receipt], dropped: int) -> None:
@@ -96,7 +106,7 @@ def add_rejected(tx: Transaction, source: str, reason: str, batch: Sequence[Rece
     if kept > REJECTED_QUOTA or kept_bytes > REJECTED_QUOTA_BYTES:
         oldest = select(receipts.c.id, receipts.c.size).order_by(receipts.c.id)
         oldest = oldest.where(
-            outcome_is("rejected"), receipts.c.source == source, receipts.c.reason == reason
+            outcome_is("rejected"), receipts.c.source == source, receipts.c.reason.startswith(reason)
         )
         if kept_bytes <= REJECTED_QUOTA_BYTES:
             oldest = oldest.limit(kept - REJECTED_QUOTA)
@@ -120,7 +130,8 @@ _OLDEST_UNPARSED = (
     .with_for_update(skip_locked=True)
 )
 _REQUESTS = (
-    select(*requests.c["receipt_id", "received_at", "query", "headers", "body"])
+    select(*requests.c["receipt_id", "received_at", "query", "headers", "body"], receipts.c.outcome)
+    .join(receipts, receipts.c.id == requests.c.receipt_id)
     .where(among(requests.c.receipt_id, "ids"))
     .order_by(requests.c.receipt_id)
 )
@@ -134,8 +145,12 @@ _MARK_PARSED = (
 
 def oldest_unparsed(tx: Transaction, source: str, limit: int, limit_bytes: int) -> list[int]:
     """Of those that no other node is working on."""
+    return up_to(limit_bytes, tx.run(_OLDEST_UNPARSED, source=source, limit=limit))
+
+
+def up_to(limit_bytes: int, ids_and_sizes: Iterable[Any]) -> list[int]:
     ids, total = [], 0
-    for id, size in tx.run(_OLDEST_UNPARSED, source=source, limit=limit):
+    for id, size in ids_and_sizes:
         if total < limit_bytes:
             ids.append(id)
             total += size
@@ -144,8 +159,44 @@ def oldest_unparsed(tx: Transaction, source: str, limit: int, limit_bytes: int) 
 
 def take(tx: Transaction, ids: Sequence[int]) -> list[Unparsed]:
     """Marks them as parsed, and returns those that were not yet."""
-    ids = tx.run(_MARK_PARSED, ids=ids).scalars().all() if ids else ()
+    return load(tx, tx.run(_MARK_PARSED, ids=ids).scalars().all() if ids else ())
+
+
+def load(tx: Transaction, ids: Sequence[int]) -> list[Unparsed]:
     return [Unparsed(*row) for row in tx.run(_REQUESTS, ids=ids)] if ids else []
+
+
+def reopen(tx: Transaction, ids: Sequence[int]) -> None:
+    """They are to be mapped again, and remember how they first ended."""
+    row, chosen = receipts.c, receipts.update().where(among(receipts.c.id, ids))
+    tx.run(
+        chosen.where(row.first_outcome.is_(None)).values(first_outcome=row.outcome, first_reason=row.reason)
+    )
+    tx.run(chosen.values(parsed=False, outcome="pending", reason=None))
+
+
+def accept(tx: Transaction, fingerprints: Mapping[int, str | None]) -> list[int]:
+    """Take rejected receipts out of their quota, with the secret that matches. Returns those still there."""
+    found = (
+        select(receipts.c.id, receipts.c.source, receipts.c.size, requests.c.rejected_for)
+        .join(requests, requests.c.receipt_id == receipts.c.id)
+        .where(among(receipts.c.id, fingerprints.keys()), receipts.c.outcome == "rejected")
+    )
+    # First, as in add_rejected, so that none of them is being evicted.
+    tx.run(select(rejections).order_by(rejections.c.source, rejections.c.reason).with_for_update())
+    rows, quota = tx.run(found).all(), rejections.c
+    for id, source, size, reason in rows:
+        freed = rejections.update().values(kept=quota.kept - 1, kept_bytes=quota.kept_bytes - size)
+        tx.run(freed.where(quota.source == source, quota.reason == reason))
+        tx.run(requests.update().where(requests.c.receipt_id == id), secret_fingerprint=fingerprints[id])
+    return [row.id for row in rows]
+
+
+def count_outcomes(tx: Transaction, ids: Sequence[int]) -> dict[str, int]:
+    query = (
+        select(receipts.c.outcome, func.count()).where(among(receipts.c.id, ids)).group_by(receipts.c.outcome)
+    )
+    return {outcome: count for outcome, count in tx.run(query)}  # noqa: C416
 
 
 def next_due(source: str) -> list[ColumnElement[Any]]:

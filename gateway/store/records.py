@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import Select, or_, select
 
+from gateway.store.among import among
 from gateway.store.database import Record, Transaction
 from gateway.store.ids import first_id_at, parse_id, searchable
 from gateway.store.receipts import outcome_is
@@ -53,8 +54,29 @@ class Trail(Struct):
     attempts: Found
 
 
-def list_receipts(tx: Transaction, window: Window, outcome: str | None) -> Found:
-    query = _RECEIPTS.order_by(receipts.c.id.desc()).limit(window.limit)
+def list_receipts(tx: Transaction, window: Window, outcome: str | None, holding: bytes = b"") -> Found:
+    query = _receipts_in(window, outcome).order_by(receipts.c.id.desc())
+    if not holding:
+        return tx.run(query).all()
+    return [
+        row
+        for row in tx.run(query.add_columns(requests.c.body).execution_options(yield_per=50))
+        if holding in row.body
+    ]
+
+
+def receipts_after(
+    tx: Transaction, window: Window, outcome: str | None, ids: Collection[int] | None, after: int
+) -> Found:
+    """Ids and sizes, oldest first."""
+    query = _receipts_in(window, outcome).with_only_columns(receipts.c.id, receipts.c.size)
+    if ids is not None:
+        query = query.where(among(receipts.c.id, ids))
+    return tx.run(query.where(receipts.c.id > after).order_by(receipts.c.id)).all()
+
+
+def _receipts_in(window: Window, outcome: str | None) -> Select[*tuple[Any, ...]]:
+    query = _RECEIPTS.limit(window.limit)
     if window.source:
         query = query.where(receipts.c.source == searchable(window.source))
     if outcome:
@@ -70,7 +92,7 @@ def list_receipts(tx: Transaction, window: Window, outcome: str | None) -> Found
         )
     if window.before is not None:
         query = query.where(receipts.c.id < window.before)
-    return tx.run(query).all()
+    return query
 
 
 def get_receipt(tx: Transaction, id: int) -> Record | None:

@@ -5,9 +5,10 @@ from collections.abc import Collection
 from typing import Literal
 
 import msgspec
+from msgspec.structs import asdict
 from sqlalchemy import select
 
-from gateway.config.settings import Consumer
+from gateway.config.settings import Consumer, Source
 from gateway.model.event import Subscription
 from gateway.store import deliveries
 from gateway.store.database import Transaction
@@ -15,9 +16,13 @@ from gateway.store.ids import new_id
 from gateway.store.tables import actions, consumers, counters, sources
 
 
-def add_sources(tx: Transaction, names: Collection[str]) -> None:
+def add_sources(tx: Transaction, configured: Collection[Source]) -> None:
     known = first_runs(tx)
-    tx.insert(sources, [(name, tx.now, True) for name in names if name not in known])
+    tx.insert(
+        sources, [(each.name, each.provider, tx.now, True) for each in configured if each.name not in known]
+    )
+    for each in configured:
+        tx.run(sources.update().where(sources.c.name == each.name), provider=each.provider)
 
 
 def enrol(tx: Transaction, source_names: Collection[str], configured: Collection[Consumer]) -> None:
@@ -35,6 +40,14 @@ def first_runs(tx: Transaction) -> dict[str, float]:
     return {row.name: row.first_run_at for row in tx.run(select(sources))}
 
 
+def polled_by(tx: Transaction, source: Source) -> list[str]:
+    """A provider's newest source also polls for those that left, so that a rename loses no refund."""
+    query = select(sources).where(sources.c.provider == source.provider)
+    rows = tx.run(query.order_by(sources.c.first_run_at, sources.c.name)).all()
+    is_newest = [row.name for row in rows if row.configured][-1:] == [source.name]
+    return [source.name, *(row.name for row in rows if is_newest and not row.configured)]
+
+
 def set_paused(tx: Transaction, consumer: str, paused: bool) -> None:
     tx.run(consumers.update().where(consumers.c.name == consumer), paused=paused)
     if not paused:
@@ -45,6 +58,11 @@ def set_paused(tx: Transaction, consumer: str, paused: bool) -> None:
 def record_action(tx: Transaction, actor: str, action: str, target: str) -> None:
     tx.run(actions.insert(), id=new_id(), at=tx.now, actor=actor, action=action, target=target)
     tx.logs.append((logging.INFO, action, {"target": target, "actor": actor}))
+
+
+def describe(selection: msgspec.Struct) -> str:
+    """A bulk action's filters, as its target."""
+    return msgspec.json.encode({key: value for key, value in asdict(selection).items() if value}).decode()
 
 
 def count(tx: Transaction, counter: Literal["starts", "probes"]) -> int:

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
-from sqlalchemy import bindparam, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
+from gateway.model.polling import Polling
 from gateway.model.state import State
 from gateway.model.subject import Subject
 from gateway.store.among import among
@@ -25,7 +27,13 @@ _NAMED = (
     )
     .order_by(subjects.c.id)
 )
-_CHANGING = "external_id", "end_to_end_id", "payment_id", "known"
+_DUE = (
+    select(subjects.c.id, subjects.c.known)
+    .where(subjects.c.polled_by == bindparam("source"), subjects.c.poll_at <= bindparam("now"))
+    .order_by(subjects.c.poll_at)
+    .limit(bindparam("limit"))
+)
+_CHANGING = "external_id", "end_to_end_id", "payment_id", "known", "polled_by", "poll_at"
 _UPDATE = subjects.update().where(subjects.c.id == bindparam("subject"))
 
 
@@ -60,6 +68,9 @@ class Subjects:
         names = {name for key in keys for name in self._names.get(key, ())}
         return [self._current[name] for name in sorted(names)]
 
+    def find(self, claimed: State) -> Subject | None:
+        return next((each for each in self.related_to([claimed]) if each.state.is_subject_of(claimed)), None)
+
     def put(self, subject: Subject) -> None:
         name = subject.name
         if name not in self.ids:
@@ -69,16 +80,40 @@ class Subjects:
             if key:
                 self._names[key].add(name)
 
-    def save(self) -> None:
+    def save(self, source: str) -> None:
         new, changed = [], []
         for name, subject in self._current.items():
             if subject == self._stored.get(name):
                 continue
             state = subject.state
-            row = searchable(state.external_id), state.end_to_end_id, state.payment_id, _encode(subject)
+            row: tuple[object, ...] = (
+                searchable(state.external_id),
+                state.end_to_end_id,
+                state.payment_id,
+                _encode(subject),
+            )
+            row += (source if subject.poll_at else None, subject.poll_at)
             if name in self._stored:
                 changed.append(dict(zip(_CHANGING, row, strict=True), subject=self.ids[name]))
             else:
                 new.append((self.ids[name], subject.provider, state.kind, searchable(state.id), *row))
         self._tx.insert(subjects, new)
         self._tx.run_many(_UPDATE, changed)
+
+
+def next_poll(source: str) -> ColumnElement[Any]:
+    polled = subjects.c.polled_by == source, subjects.c.poll_at.is_not(None)
+    return select(func.min(subjects.c.poll_at)).where(*polled).scalar_subquery()
+
+
+def take_due(tx: Transaction, source: str, polling: Polling, limit: int) -> list[Subject]:
+    """Each moves on to its next poll, whatever this one finds."""
+    due = {id: decode_subject(known) for id, known in tx.run(_DUE, source=source, now=tx.now, limit=limit)}
+    for subject in due.values():
+        subject.poll_at = polling.next_at(subject.state, subject.quiet_since, tx.now)
+    tx.run_many(
+        _UPDATE,
+        [{"subject": id, "known": _encode(each), "poll_at": each.poll_at} for id, each in due.items()],
+    )
+    # The source may have stopped polling since these were set.
+    return [each for each in due.values() if (polling.settled if each.state.settled else polling.open_after)]

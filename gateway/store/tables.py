@@ -54,6 +54,7 @@ def _queue_columns() -> list[Column[Any]]:
 def _claim_columns() -> list[Column[Any]]:
     return [
         _key(),
+        # NULL for a poll, a sweep's find or a watch.
         Column("receipt_id", Id),
         Column("check_id", Id),
         Column("subject_id", Id),
@@ -71,6 +72,7 @@ sources = Table(
     "sources",
     metadata,
     Column("name", Text, primary_key=True),
+    _required("provider", Text),
     # The default start_at.
     _required("first_run_at", Double),
     _required("configured", Boolean),
@@ -97,6 +99,9 @@ receipts = Table(
     _required("parsed", Boolean),
     _required("outcome", Text),
     Column("reason", Text),
+    # How it had ended before it was first rechecked or reprocessed.
+    Column("first_outcome", Text),
+    Column("first_reason", Text),
     # The provider's own event id.
     Column("reference", Text),
     Index("receipts_source", "source", "id"),
@@ -162,16 +167,29 @@ checks = Table(
     _key(),
     _required("source", Text),
     _required("key", Text),
-    # 0 where the signature has to do, so that such claims never wait for the API.
-    _required("asks_api", Integer),
+    # Its lane: see `checks.Via`.
+    _required("via", Integer),
     # A claim joined while it ran.
     _required("again", Boolean),
     # A digest of the last answers, so that an unchanged one is not stored again.
     Column("last_answers", LargeBinary),
     *_queue_columns(),
     Index("checks_one_per_key", "source", "key", unique=True),
-    _partial("checks_due", "source", "asks_api", "priority", "due_at", where="due_at IS NOT NULL"),
+    _partial("checks_due", "source", "via", "priority", "due_at", where="due_at IS NOT NULL"),
     _partial("checks_failing", "source", where="failures > 0"),
+)
+
+sweeps = Table(
+    "sweeps",
+    metadata,
+    _key(),
+    _required("source", Text),
+    _required("listing", Text),
+    _required("swept_until", Double),
+    # Of a sweep that is under way.
+    Column("span", LargeBinary),
+    *_queue_columns(),
+    Index("sweeps_one_per_listing", "source", "listing", unique=True),
 )
 
 readings = Table(
@@ -199,6 +217,10 @@ subjects = Table(
     # Of a dispute or a hold.
     Column("payment_id", Text),
     _required("known", LargeBinary),
+    # Which source looks at it again, and when.
+    Column("polled_by", Text),
+    Column("poll_at", Double),
+    _partial("subjects_polls", "polled_by", "poll_at", where="poll_at IS NOT NULL"),
     Index("subjects_one_per_id", "provider_id", "provider", "kind", unique=True),
     *(_sparse("subjects", column) for column in ("external_id", "end_to_end_id", "payment_id")),
 )

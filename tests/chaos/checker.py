@@ -18,6 +18,8 @@ class Run:
     acknowledged: Counter
     # The ids of the payments that a signed webhook wrongly called paid.
     lied_about: set
+    # The ids of those that no webhook or watch named. Only a sweep can find them.
+    unheard_of: set
     # By consumer: the bodies that it took, in order.
     received: dict
     # From the admin API.
@@ -34,6 +36,10 @@ def violations(run):
     for consumer, bodies in run.received.items():
         by_subject, problems = first_arrivals(bodies)
         for provider, payment in run.payments:
+            listed = provider == "monetarie" and (payment.payout or payment.status == "paid")
+            heard = by_subject[name_of(payment)] or by_subject[f"consent/{payment.id}"]
+            if payment.id in run.unheard_of and not (listed or heard):
+                continue
             problems += money(provider, payment, by_subject)
             problems += news(provider, payment, by_subject)
         for promise, problem in problems:
@@ -86,7 +92,7 @@ def money(provider, payment, by_subject):
     name, paid = name_of(payment), payment.status == "paid"
     releases = [event for event in by_subject[name] if event["type"].endswith(".succeeded")]
     for event in releases:
-        if not paid or Decimal(event["data"]["amount"]) != payment.amount or event["confirmed_by"] != "api":
+        if not paid or event["data"]["amount"] != f"{payment.amount:.2f}" or event["confirmed_by"] != "api":
             yield 2, f"{name} was released without the API's word"
     if len(releases) > 1:
         yield 3, f"{name} was released {len(releases)} times"

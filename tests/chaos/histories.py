@@ -5,7 +5,7 @@ from decimal import Decimal
 from gateway.sandbox.payment import NewPayment, Step
 
 
-def history(random, provider):
+def history(random, provider, drop):
     """A new payment, and its steps as (action, options)."""
     cents = random.randint(200, 500_000)
     payout = provider != "celcoin" and random.random() < 0.2
@@ -22,11 +22,22 @@ def history(random, provider):
             ("succeed", {}),
             *([] if provider == "celcoin" else afterlife(random, provider, cents, payout)),
         ]
-    new = NewPayment(provider, Decimal(cents) / 100, payout=payout, **trouble(random, last=False))
+    new = NewPayment(provider, Decimal(cents) / 100, payout=payout, **trouble(random, drop, last=False))
     return new, [
-        (action, Step(**options, **trouble(random, last=number == len(steps))))
+        (
+            action,
+            Step(
+                **options,
+                **trouble(random, drop * can_be_lost(provider, action, options), number == len(steps)),
+            ),
+        )
         for number, (action, options) in enumerate(steps, 1)
     ]
+
+
+def can_be_lost(provider, action, options):
+    """Monetarie's API shows no return, defence or verdict, so nothing could make up for those webhooks."""
+    return "lie" not in options and (provider != "monetarie" or action not in ("refund", "defend", "resolve"))
 
 
 def afterlife(random, provider, cents, payout):
@@ -34,8 +45,7 @@ def afterlife(random, provider, cents, payout):
     if random.random() < 0.3:
         parts = random.randint(0, 2)
         steps += [("refund", {"amount": Decimal(random.randint(1, cents // 3)) / 100}) for _ in range(parts)]
-        # MonkeyPay sends nothing for a part.
-        if not parts or provider == "monkeypay" or random.random() < 0.5:
+        if not parts or random.random() < 0.5:
             steps.append(("refund", {}))
     elif not payout and random.random() < 0.15:
         steps += [("dispute", {}), ("defend", {})][: random.randint(1, 2)]
@@ -44,8 +54,9 @@ def afterlife(random, provider, cents, payout):
     return steps
 
 
-def trouble(random, last):
+def trouble(random, drop, last):
     return {
+        "drop": random.random() < drop,
         "repeat": random.choice([1, 1, 1, 1, 2, 3]),
         "late": not last and random.random() < 0.15,
         "lag": random.choice([0, 0, 0, 0.3, 2]),

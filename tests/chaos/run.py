@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import re
 import sys
 import tempfile
 import time
@@ -18,7 +19,7 @@ from tests.chaos import checker
 from tests.chaos.faults import Faults, Node
 from tests.chaos.histories import history
 from tests.chaos.world import CONSUMERS, World
-from tests.support.gateway import AUDITOR
+from tests.support.gateway import OPERATOR
 from tests.support.postgres import Postgres
 from tests.support.servers import CONSUMER_SECRET
 
@@ -27,15 +28,22 @@ AT_ONCE = 400
 
 def settings(world, database_url):
     api = {"client_id": "chaos", "client_secret": "chaos", "rate_limit": 1000, "timeout": "2s"}
-    source = {"secrets": ["whsec_chaos"], "confirm_within": "8s"}
+    source = {
+        "secrets": ["whsec_chaos"],
+        "confirm_within": "8s",
+        "poll_open_after": "2s",
+        "sweep_every": "10s",
+    }
     consumer = {"secrets": [CONSUMER_SECRET], "retry": ["200ms", "1s", "3s"]}
     return {
         "database.url": database_url,
-        "admin.tokens.checker": {"role": "auditor", "token": AUDITOR},
+        "admin.tokens.checker": {"role": "operator", "token": OPERATOR},
         "sources": {
             name: {"provider": name, **source, "api": {"base_url": f"{world.url('api')}/{name}", **api}}
             for name in PROVIDERS
         },
+        "sources.monkeypay.api.organization_id": "chaos",
+        "sources.monkeypay.poll_settled": ["3s", "12s", "40s", "2m"],
         "consumers": {name: {"url": world.url(name), **consumer} for name in CONSUMERS},
     }
 
@@ -44,6 +52,7 @@ class Chaos:
     def __init__(self, options, folder, server):
         self.options, self.folder, self.server = options, folder, server
         self.world, self.lied_about = World(Random(options.seed)), set()
+        self.unheard_of = set()
 
     async def run(self):
         """Returns what was seen, and what was broken."""
@@ -72,18 +81,29 @@ class Chaos:
         async with asyncio.TaskGroup() as lives:
             while self.world.acknowledged.total() < self.options.webhooks and await room.acquire():
                 provider = random.choice(list(self.world.stand_ins))
-                life = self.live(self.world.stand_ins[provider], *history(random, provider), random.random())
+                life = self.live(
+                    self.world.stand_ins[provider],
+                    *history(random, provider, self.options.drop),
+                    random.random(),
+                )
                 lives.create_task(life).add_done_callback(lambda _: room.release())
                 await asyncio.sleep(1 / self.options.rate)
         over.set()
 
     async def live(self, stand_in, new, steps, pause):
-        id = (await stand_in.create(new)).payment.id
+        payment = (await stand_in.create(new)).payment
+        # MonkeyPay lists what it failed to send. Of the others' that begin in silence, half are watched.
+        if stand_in.source.provider != "monkeypay" and new.drop:
+            if pause < 0.5:
+                await self.ask("watches", {"source": stand_in.source.name, "id": payment.id})
+            else:
+                self.unheard_of.add(payment.id)
         for action, step in steps:
             await asyncio.sleep(pause)
-            await stand_in.step(id, action, step)
+            if (await stand_in.step(payment.id, action, step)).webhooks.count(200) and not step.lie:
+                self.unheard_of.discard(payment.id)
             if step.lie:
-                self.lied_about.add(id)
+                self.lied_about.add(payment)
 
     async def kill(self):
         for number in range(1, self.options.kills + 1):
@@ -108,10 +128,16 @@ class Chaos:
         while after is not None:
             page = await self.ask("receipts", limit=1000, after=after)
             receipts, after = receipts + page["items"], page["next"]
+        # By what names a payment in any of its webhooks.
+        named = {
+            key: payment.id for payment in self.lied_about for key in (payment.id, payment.end_to_end_id)
+        }
         unconfirmed = set()
         for each in (each for each in receipts if each["outcome"] == "unconfirmed"):
-            subjects = (await self.ask("trace", q=each["id"]))["subjects"]
-            unconfirmed |= {subject["subject"].partition("/")[2] for subject in subjects}
+            body = await self.ask(f"receipts/{each['id']}/body")
+            unconfirmed.add(
+                next((named[key] for key in re.findall(r"[\w-]+", str(body)) if key in named), each["id"])
+            )
         world = self.world
         payments = [
             (name, each) for name, stand_in in world.stand_ins.items() for each in stand_in.payments.values()
@@ -119,21 +145,24 @@ class Chaos:
         return checker.Run(
             payments,
             world.acknowledged,
-            self.lied_about,
+            {payment.id for payment in self.lied_about},
+            self.unheard_of,
             world.received,
             receipts,
             unconfirmed,
             status["alerts"],
         )
 
-    async def ask(self, path, **query):
-        url, headers = f"http://{self.nodes[0].admin}/v1/{path}", {"authorization": f"Bearer {AUDITOR}"}
-        async with asyncio.timeout(60):
+    async def ask(self, path, post=None, **query):
+        url, headers = f"http://{self.nodes[0].admin}/v1/{path}", {"authorization": f"Bearer {OPERATOR}"}
+        async with asyncio.timeout(180):
             while True:
                 with suppress(aiohttp.ClientError, TimeoutError):
-                    async with self.world.client.get(url, params=query, headers=headers) as answer:
+                    async with self.world.client.request(
+                        "POST" if post else "GET", url, json=post, params=query, headers=headers
+                    ) as answer:
                         if answer.ok:
-                            return await answer.json()
+                            return await answer.json(content_type=None)
                 await asyncio.sleep(0.2)
 
 
@@ -154,7 +183,10 @@ def run_on(options, server):
     bodies = [body for received in seen.received.values() for body in received]
     events = sum(len(set(received)) for received in seen.received.values())
     print(f"{'PostgreSQL' if server else 'SQLite'}, seed {options.seed}, {time.monotonic() - began:.0f} s")
-    print(f"  {len(seen.payments):,} payments, {seen.acknowledged.total():,} webhooks acknowledged")
+    print(
+        f"  {len(seen.payments):,} payments, {seen.acknowledged.total():,} webhooks acknowledged,"
+        f" {chaos.world.lost:,} lost"
+    )
     print(f"  {events:,} deliveries, and {len(bodies) - events:,} repeats under the same id")
     print("  " + ", ".join(f"{name} {count}" for name, count in sorted(chaos.faults.done.items())))
     for promise in range(1, 8):
@@ -170,6 +202,7 @@ def parse(*arguments):
     parser.add_argument("--webhooks", type=int, default=15_000)
     parser.add_argument("--kills", type=int, default=15, help="with 0, there is no other fault either")
     parser.add_argument("--rate", type=float, default=60, help="new payments a second")
+    parser.add_argument("--drop", type=float, default=0.3, help="the share of steps whose webhooks are lost")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--patience", type=float, default=180, help="seconds to settle in, after the last fault"

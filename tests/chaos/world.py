@@ -32,6 +32,10 @@ class World:
     def url(self, name):
         return f"http://127.0.0.1:{self.ports[name]}"
 
+    @property
+    def lost(self):
+        return sum(send.status is None for stand_in in self.stand_ins.values() for send in stand_in.sends)
+
     async def open(self, config, edges):
         self.edges = edges
         self.client = aiohttp.ClientSession(
@@ -72,8 +76,8 @@ class World:
         raise TimeoutError("no node has taken a webhook for minutes")
 
     async def _answer(self, request):
-        _, source, path = request.raw_path.split("/", 2)
-        call = Call(request.method, "/" + path, request.headers, await request.read())
+        _, source, path = request.rel_url.raw_path.split("/", 2)
+        call = Call(request.method, "/" + path, request.query, request.headers, await request.read())
         match self.faults.get(source):
             case "silence":
                 await asyncio.sleep(60)
@@ -83,7 +87,7 @@ class World:
                 )
             case int(status):
                 return web.Response(status=status, headers={"retry-after": "2"} if status == 429 else {})
-        status, content = self.stand_ins[source].answer(call)
+        status, content = await self.stand_ins[source].answer(call)
         return web.Response(status=status, body=encode(content))
 
     async def _receive(self, name, request):

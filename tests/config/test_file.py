@@ -29,7 +29,7 @@ def write(tmp_path):
 
 
 def test_defaults_are_safe(write, tmp_path):
-    config = load(write(), PROVIDERS)
+    config = load(write({"sources.shop.api.organization_id": "org"}), PROVIDERS)
     shop = config.sources["shop"]
     assert (shop.confirm, shop.tolerance, shop.confirm_within, shop.api.rate_limit) == (True, 300, 600, 50)
     assert (config.admin.listen.host, config.server.trusted_proxies) == ("127.0.0.1", ())

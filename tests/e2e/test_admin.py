@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.support.gateway import AUDITOR, OPERATOR, command
+from tests.support.commands import command
+from tests.support.gateway import AUDITOR, OPERATOR
 from tests.support.webhooks import as_bytes, new_id, sign, transaction
 
 SETTINGS = {"consumers.shop.token": "consumer-token"}

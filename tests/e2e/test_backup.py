@@ -8,7 +8,7 @@ from tests.support.webhooks import new_id, transaction
 
 def test_a_backup_under_load_is_whole_and_a_restore_repeats_the_same_ids(on_sqlite, tmp_path):
     gateway = on_sqlite.start()
-    gateway.run("consumers", "pause", "shop")
+    gateway.act("consumers/shop/pause")
     before = [gateway.pay() for _ in range(20)]
     with ThreadPoolExecutor(4) as pool:
         during = pool.map(lambda _: gateway.pay(), range(400))

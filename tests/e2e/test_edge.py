@@ -88,8 +88,8 @@ def test_a_rejection_is_stored_with_its_reason_which_the_answer_does_not_give(ru
     assert (late.status_code, late.content) == (forged.status_code, forged.content) == (401, late.content)
     eventually(lambda: len(running.alerts("alert.rejected")) == 2)
     reasons = [each["reason"] for each in running.get("receipts", outcome="rejected")["items"]]
-    assert reasons == ["signature_wrong", "timestamp_outside_window"]
-    assert running.shop.of(id) == []
+    assert [reason.partition(":")[0] for reason in reasons] == ["signature_wrong", "timestamp_outside_window"]
+    assert all(event["receipts"] == [] for event in running.shop.of(id))
 
 
 def test_what_is_refused_without_being_stored(running):

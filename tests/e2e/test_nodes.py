@@ -94,7 +94,7 @@ def test_the_rate_limit_holds_across_nodes(nodes):
 def test_another_node_takes_over_and_the_first_repeats_nothing_that_it_had_not_begun(nodes, fate):
     first, second = nodes(2, consumers={"shop.concurrency": 1})
     first.start().shop.script = lambda request: (500, b"")
-    first.run("consumers", "pause", "shop")
+    first.act("consumers/shop/pause")
     ids = [first.pay() for _ in range(5)]
     first.outcomes(ids[-1])
     first.shop.script = lambda request: os.killpg(first.processes[0].pid, fate) or (500, b"")

@@ -14,7 +14,7 @@ import pytest
 from gateway.errors import GatewayError
 from gateway.sandbox.demo import Story
 from gateway.sandbox.stage import Stage
-from tests.support.gateway import command
+from tests.support.commands import command
 from tests.support.servers import eventually
 
 
@@ -30,9 +30,12 @@ def settled(stage):
 
 
 def test_the_demo_tells_its_story_and_cleans_up(tmp_path):
-    demo = command("demo", text=True, cwd=tmp_path, env={"TMPDIR": str(tmp_path)})
+    env = {"TMPDIR": str(tmp_path)}
+    demo = subprocess.run(
+        [sys.executable, "-m", "gateway", "demo"], capture_output=True, text=True, cwd=tmp_path, env=env
+    )
     assert (demo.returncode, demo.stderr) == (0, "")
-    assert "6 orders released for 6 payments" in demo.stdout
+    assert "7 orders released for 7 payments" in demo.stdout
     assert list(tmp_path.iterdir()) == []
 
 

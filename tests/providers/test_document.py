@@ -6,7 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.providers.document import Document, Unreadable
-from gateway.providers.monetarie import DISPUTE_EVENTS, HOLD_EVENTS, RETURN_EVENTS, TRANSACTION_EVENTS
+from gateway.providers.monetarie.provider import (
+    DISPUTE_EVENTS,
+    HOLD_EVENTS,
+    RETURN_EVENTS,
+    TRANSACTION_EVENTS,
+)
 from gateway.providers.registry import PROVIDERS
 from gateway.providers.signature import Request
 from tests.support.webhooks import as_bytes, transaction

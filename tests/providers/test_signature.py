@@ -15,8 +15,9 @@ each_provider = pytest.mark.parametrize("provider", PROVIDERS)
 def verify(provider, headers, body=BODY):
     pairs = headers.items() if isinstance(headers, dict) else headers
     request = Request([(name.encode(), value.encode("latin-1")) for name, value in pairs], b"", body, NOW)
-    secrets = {"secrets": ("another", SECRET), "retired_secrets": ("retired",)}
-    return PROVIDERS[provider](name="s", provider=provider, confirm=False, **secrets).verifier()(request)
+    return PROVIDERS[provider](name="s", provider=provider, confirm=False).verifier(["another", SECRET])(
+        request
+    )
 
 
 @each_provider

@@ -2,6 +2,8 @@ import asyncio
 
 from sqlalchemy import func, select
 
+from gateway.model.claim import Claim
+from gateway.model.state import State
 from gateway.pipeline.breaker import Health
 from gateway.pipeline.lane import Lane
 from gateway.store import alerts, checks, receipts
@@ -9,7 +11,11 @@ from gateway.store.ids import new_id
 from gateway.store.queue import FRESH, LEASE_SECONDS
 from gateway.store.tables import rejections, requests
 
-QUEUE = checks.queue("shop", True)
+QUEUE = checks.queue("shop", checks.Via.API)
+
+
+def about(*ids):
+    return [Claim(State(id=id), "transaction") for id in ids]
 
 
 async def test_a_worker_that_stalled_past_its_lease_has_lost_the_row(store):
@@ -17,7 +23,7 @@ async def test_a_worker_that_stalled_past_its_lease_has_lost_the_row(store):
         tx.now += later
         return {row.id: row.lease for row in QUEUE.lease(tx, FRESH, 10)}
 
-    await store.write(checks.join, "shop", {"a": True})
+    await store.write(checks.join, "shop", about("a"))
     stalled = await store.write(lease, 0)
     assert await store.write(lease, LEASE_SECONDS - 2) == {}
     current = await store.write(lease, LEASE_SECONDS + 1)
@@ -27,9 +33,11 @@ async def test_a_worker_that_stalled_past_its_lease_has_lost_the_row(store):
 
 
 async def test_a_bad_row_fails_alone(store):
+    names = {claim.check_key: claim.state.id for claim in about(*"abcd")}
+
     class Faulty(Lane):
         def load(self, tx, rows):
-            return [row.key for row in rows]
+            return [names[row.key] for row in rows]
 
         async def call(self, job):
             return {"a": 1, "b": 0, "c": 1}[job], Health.OK
@@ -37,14 +45,11 @@ async def test_a_bad_row_fails_alone(store):
         def record(self, tx, done):
             checks.end(tx, [row.id // result for row, _, result in done])
 
-        async def close(self):
-            pass
-
     def left(tx):
-        return tx.run(select(checks.checks.c.key).order_by("key")).scalars().all()
+        return sorted(names[key] for key in tx.run(select(checks.checks.c.key)).scalars())
 
     lane = Faulty(store, QUEUE, concurrency=4, capacity=4, first_wait=1)
-    await store.write(checks.join, "shop", dict.fromkeys("abcd", True))
+    await store.write(checks.join, "shop", about(*"abcd"))
     running = asyncio.create_task(lane.run())
     async with asyncio.timeout(10):
         while await store.read(left) != ["b", "d"]:

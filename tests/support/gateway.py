@@ -4,13 +4,13 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import httpx
 
+from tests.support.commands import Started, command
 from tests.support.postgres import find
 from tests.support.processes import descendants, free_port
 from tests.support.servers import CONSUMER_SECRET, Api, Consumer, eventually
@@ -19,11 +19,7 @@ from tests.support.webhooks import SECRET, as_bytes, new_id, sign, transaction
 AUDITOR, OPERATOR = "auditor-token-0123456789", "operator-token-0123456789"
 PROVIDERS = ("monkeypay", "celcoin", "monetarie")
 
-
-def command(*arguments, **options):
-    return subprocess.run(
-        [sys.executable, "-m", "gateway", *map(str, arguments)], capture_output=True, timeout=60, **options
-    )
+LOCAL = {"trust_env": False, "verify": False, "timeout": 20}
 
 
 def flatten(table, prefix=""):
@@ -43,8 +39,8 @@ class Gateway:
         self.folder, self.api, self.shop = folder, api or Api(), shop or Consumer()
         self.config, self.processes = folder / "gateway.toml", []
         self.port, admin_port = free_port(), free_port()
-        self.edge = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", trust_env=False, timeout=10)
-        self.admin = httpx.Client(base_url=f"http://127.0.0.1:{admin_port}", trust_env=False, timeout=10)
+        self.edge = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", **LOCAL)
+        self.admin = httpx.Client(base_url=f"http://127.0.0.1:{admin_port}", **LOCAL)
         self.admin.headers["authorization"] = f"Bearer {AUDITOR}"
         api = {
             "base_url": self.api.url,
@@ -52,7 +48,12 @@ class Gateway:
             "client_secret": "api-secret",
             "rate_limit": 0,
         }
-        source = {"secrets": [SECRET], "start_at": "2026-01-01T00:00:00Z", "api": api}
+        source = {
+            "secrets": [SECRET],
+            "start_at": "2026-01-01T00:00:00Z",
+            "poll_open_after": "1h",
+            "api": api,
+        }
         tokens = {
             "audit": {"role": "auditor", "token": AUDITOR},
             "ops": {"role": "operator", "token": OPERATOR},
@@ -65,6 +66,7 @@ class Gateway:
                 "admin": {"listen": f"127.0.0.1:{admin_port}", "tokens": tokens},
                 "database.url": database_url,
                 "sources": {name: {"provider": name, **source} for name in PROVIDERS},
+                "sources.monkeypay.api.organization_id": "org",
                 "consumers.shop": shop,
             }
         )
@@ -86,9 +88,10 @@ class Gateway:
         self.config.write_text(as_toml(self.settings))
 
     def start(self, role="all"):
-        with (self.folder / "log").open("ab") as log:
-            arguments = [sys.executable, "-m", "gateway", "serve", "--config", self.config, "--role", role]
-            self.processes.append(process := subprocess.Popen(arguments, stderr=log, start_new_session=True))
+        (log := self.folder / "log").touch()
+        self.processes.append(
+            process := Started("serve", "--config", self.config, "--role", role, stderr=log)
+        )
 
         def ready(client):
             assert process.poll() is None, self.log
@@ -110,6 +113,7 @@ class Gateway:
         while self.processes:
             with suppress(ProcessLookupError):
                 os.killpg(self.processes[-1].pid, signal.SIGKILL)
+            self.processes[-1].kill()
             self.processes.pop().wait()
 
     def close(self):
@@ -158,6 +162,11 @@ class Gateway:
 
     def get(self, path, **query):
         return self.admin.get(f"/v1/{path}", params=query).raise_for_status().json()
+
+    def act(self, path, **body):
+        answer = self.admin.post(f"/v1/{path}", json=body, headers={"authorization": f"Bearer {OPERATOR}"})
+        assert answer.is_success, answer.text
+        return answer.json() if answer.content else None
 
     def outcomes(self, reference, count=1):
         """Of its receipts, once that many have ended."""

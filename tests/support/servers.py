@@ -17,9 +17,10 @@ CONSUMER_SECRET = "whsec_dGhlLWNvbnN1bWVycy1zaWduaW5nLWtleQ=="
 def eventually(look, seconds=15):
     """What `look` returns, once that is true."""
     deadline = time.monotonic() + seconds
+    pause = 0.02
     while not (found := look()):
         assert time.monotonic() < deadline, f"still {found!r} after {seconds} s"
-        time.sleep(0.02)
+        time.sleep(pause := min(pause * 1.3, 0.2))
     return found
 
 
@@ -56,7 +57,7 @@ class Server:
                     self.end_headers()
                     self.wfile.writelines([content] if isinstance(content, bytes) else content)
 
-            do_POST = do_GET
+            do_POST = do_PUT = do_GET
 
             def log_message(self, *arguments):
                 pass

@@ -65,7 +65,7 @@ def upgrade() -> None:
         sa.Column("id", ID, autoincrement=False, nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("asks_api", sa.Integer(), nullable=False),
+        sa.Column("via", sa.Integer(), nullable=False),
         sa.Column("again", sa.Boolean(), nullable=False),
         sa.Column("last_answers", sa.LargeBinary(), nullable=True),
         sa.Column("priority", sa.Integer(), nullable=False),
@@ -76,7 +76,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
-        "checks_due", "checks", ["source", "asks_api", "priority", "due_at"], **where("due_at IS NOT NULL")
+        "checks_due", "checks", ["source", "via", "priority", "due_at"], **where("due_at IS NOT NULL")
     )
     op.create_index("checks_failing", "checks", ["source"], **where("failures > 0"))
     op.create_index("checks_one_per_key", "checks", ["source", "key"], unique=True)
@@ -181,6 +181,8 @@ def upgrade() -> None:
         sa.Column("parsed", sa.Boolean(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("first_outcome", sa.Text(), nullable=True),
+        sa.Column("first_reason", sa.Text(), nullable=True),
         sa.Column("reference", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -217,6 +219,7 @@ def upgrade() -> None:
     op.create_table(
         "sources",
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("provider", sa.Text(), nullable=False),
         sa.Column("first_run_at", sa.Double(), nullable=False),
         sa.Column("configured", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
@@ -231,6 +234,8 @@ def upgrade() -> None:
         sa.Column("end_to_end_id", sa.Text(), nullable=True),
         sa.Column("payment_id", sa.Text(), nullable=True),
         sa.Column("known", sa.LargeBinary(), nullable=False),
+        sa.Column("polled_by", sa.Text(), nullable=True),
+        sa.Column("poll_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
@@ -239,6 +244,22 @@ def upgrade() -> None:
     op.create_index("subjects_external_id", "subjects", ["external_id"], **where("external_id IS NOT NULL"))
     op.create_index("subjects_one_per_id", "subjects", ["provider_id", "provider", "kind"], unique=True)
     op.create_index("subjects_payment_id", "subjects", ["payment_id"], **where("payment_id IS NOT NULL"))
+    op.create_index("subjects_polls", "subjects", ["polled_by", "poll_at"], **where("poll_at IS NOT NULL"))
+    op.create_table(
+        "sweeps",
+        sa.Column("id", ID, autoincrement=False, nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("listing", sa.Text(), nullable=False),
+        sa.Column("swept_until", sa.Double(), nullable=False),
+        sa.Column("span", sa.LargeBinary(), nullable=True),
+        sa.Column("priority", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("lease", ID, nullable=True),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("not_before", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("sweeps_one_per_listing", "sweeps", ["source", "listing"], unique=True)
     op.create_table(
         "waiting_claims",
         sa.Column("id", ID, autoincrement=False, nullable=False),

@@ -1,7 +1,9 @@
-"""Monetarie: Pix charges, payouts and returns, internal transfers, MED disputes and holds."""
+"""Monetarie's webhooks, lookups and lists."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -10,9 +12,13 @@ from gateway.config.settings import Api, Signature, require
 from gateway.config.values import ApiUrl
 from gateway.model.claim import Claim, Reading, Return
 from gateway.model.state import FAILED, Failure, Kind, Party, State
+from gateway.model.times import format_time
 from gateway.providers.api import ApiClient, Grant, Lookup
 from gateway.providers.document import Document, Unreadable, normalize, quote_word
+from gateway.providers.listing import PAGE_SIZE, Listing, Page, Span, listed, more_follow
+from gateway.providers.monetarie.registrar import MonetarieRegistrar
 from gateway.providers.provider import MED_RESULTS, TEST, Provider, claim_or_unrecognized, same_names
+from gateway.providers.registrar import Registrar
 from gateway.providers.signature import Request
 
 TRANSACTION_EVENTS: dict[str, tuple[Kind, str]] = {
@@ -58,7 +64,12 @@ class Monetarie(Provider):
         "end_to_end_id": "/api/external/transactions/e2e/{id}",
         "external_id": "/api/external/transactions/ref/{id}",
         "infraction": "/api/external/med/{id}",
+        "statement": "/api/external/statement",
+        "meds": "/api/external/med",
+        "webhooks": "/api/external/webhooks",
     }
+    KEYS: ClassVar = ("id", "external_id", "end_to_end_id")
+    TEST_STEPS: ClassVar = "In Monetarie's portal, open this webhook and send its test."
     STATUSES: ClassVar = {
         "payment": {
             **dict.fromkeys(("created", "active", "queued"), "pending"),
@@ -72,7 +83,7 @@ class Monetarie(Provider):
         "data", "med", "event_type", "transaction_id", "end_to_end_id", "external_id", "direction",
         "status", "amount", "fee_amount", "created_at", "completed_at", "original_transaction_id",
         "original_end_to_end_id", "return_id", "return_amount", "infraction_id", "block_id",
-        "analysis_result",
+        "analysis_result", "meds",
     )  # fmt: skip
 
     def __post_init__(self) -> None:
@@ -102,6 +113,37 @@ class Monetarie(Provider):
                 return Reading((self._read_transaction(data, wanted),))
         return Reading()
 
+    def listings(self) -> Mapping[str, Listing]:
+        return {
+            "the statement": Listing(self._statement, longest_span=86400),
+            "the MED list": Listing(self._meds),
+        }
+
+    def registrar(self, api: ApiClient) -> Registrar:
+        return MonetarieRegistrar(api, self.name, self.secrets)
+
+    async def _statement(self, lookup: Lookup, span: Span) -> Page:
+        # Its days may be those of Brasília or of UTC.
+        days = {"date_from": format_time(span.since - 3 * 3600)[:10], "date_to": format_time(span.until)[:10]}
+        answer = await lookup.search("statement", {**days, "page": span.pages + 1, "per_page": PAGE_SIZE})
+        rows = answer.children("data")
+        claims = [
+            listed(_named(_keys(row)), "transaction", partial(self._read_transaction, row, State()))
+            for row in rows
+            # A return is a movement of its own here, but it is no new payment.
+            if row.text("type") in (None, "pix", "internal")
+            and not (_keys(row).end_to_end_id or "").startswith("D")
+        ]
+        return Page(rows, claims, more_follow(answer, len(rows), span))
+
+    async def _meds(self, lookup: Lookup, span: Span) -> Page:
+        meds = (await lookup.search("meds", {})).children("meds")
+        claims = [
+            listed(State("dispute", med.require_id("id")), "infraction", partial(self._med, med))
+            for med in meds
+        ]
+        return Page(meds, claims, more=False)
+
     def _claim(self, body: Document) -> Claim:
         event = normalize(body.text("event_type") or "")
         if event in TRANSACTION_EVENTS:
@@ -125,7 +167,7 @@ class Monetarie(Provider):
         if kind is None and data.get("direction") is None and status in ("pending", "processing", *FAILED):
             kind = wanted.kind
         if kind is None:
-            raise Unreadable("direction is neither inbound nor outbound")
+            raise Unreadable("direction is neither inbound nor outbound", "fields.direction")
         return self._transaction(data, kind, status, data.text("type") or wanted.method)
 
     def _transaction(self, body: Document, kind: Kind, status: str, method: str | None) -> State:

@@ -1,0 +1,1 @@
+"""Monetarie: Pix charges, payouts and returns, internal transfers, MED disputes and holds."""

@@ -1,0 +1,1 @@
+"""MonkeyPay: Pix in and out, and MED disputes."""
