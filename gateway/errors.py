@@ -17,5 +17,9 @@ class NotFound(GatewayError):
     """Nothing has that name."""
 
 
+class Gone(GatewayError):
+    """What was asked for existed, and no longer does."""
+
+
 class StoreUnavailable(GatewayError):
     """The database can't be used right now."""

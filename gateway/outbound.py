@@ -12,7 +12,6 @@ from httpx_aiohttp import AiohttpTransport
 from msgspec import Struct
 
 LONGEST_RETRY_AFTER = 86400.0
-USER_AGENT = ("user-agent", "gateway")
 
 Headers = list[tuple[str, str]]
 
@@ -47,7 +46,8 @@ class Client:
         self._transport = AiohttpTransport(verify=tls or _default_tls(), limits=limits)
 
     async def send(self, method: str, url: httpx.URL, headers: Headers, body: bytes | None = None) -> Answer:
-        request = httpx.Request(method, url, headers=[USER_AGENT, *headers], content=body)
+        request = httpx.Request(method, url, headers=headers, content=body)
+        request.headers.setdefault("user-agent", "gateway")
         started_at = time.time()
         response, received, error, unreachable = None, bytearray(), None, False
         try:

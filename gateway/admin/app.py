@@ -16,8 +16,10 @@ from litestar.types import ControllerRouterHandler
 
 from gateway.admin import routes, sources
 from gateway.admin.access import guard
+from gateway.admin.feed import read_feed
 from gateway.config.settings import Config
-from gateway.errors import BadRequest, ConfigError, GatewayError, NotFound, StoreUnavailable
+from gateway.errors import BadRequest, ConfigError, GatewayError, Gone, NotFound, StoreUnavailable
+from gateway.operations.feed import Feed
 from gateway.providers.provider import Provider
 from gateway.store.database import Store
 
@@ -25,6 +27,7 @@ STATUSES: dict[type[Exception], int] = {
     BadRequest: 400,
     NotFound: 404,
     ConfigError: 409,
+    Gone: 410,
     GatewayError: 502,
     StoreUnavailable: 503,
 }
@@ -33,13 +36,9 @@ HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 log = structlog.get_logger()
 
 
-def admin_app(config: Config[Provider], store: Store, health: Sequence[ControllerRouterHandler]) -> Litestar:
-    async def provide_store() -> Store:
-        return store
-
-    async def provide_config() -> Config[Provider]:
-        return config
-
+def admin_app(
+    config: Config[Provider], store: Store, feed: Feed, health: Sequence[ControllerRouterHandler]
+) -> Litestar:
     def for_roles(handlers: Sequence[ControllerRouterHandler], *roles: str) -> Router:
         return Router(
             "/v1", route_handlers=handlers, guards=[guard(config, *roles)], security=[{"token": []}]
@@ -50,11 +49,14 @@ def admin_app(config: Config[Provider], store: Store, health: Sequence[Controlle
             for_roles(routes.READS, "auditor", "operator"),
             for_roles([*routes.ACTIONS, *sources.ACTIONS], "operator"),
             for_roles(sources.WATCHES, "consumer", "operator"),
+            for_roles([read_feed], "consumer"),
+            *routes.PUBLIC,
             *health,
         ],
         dependencies={
-            "store": Provide(provide_store),
-            "config": Provide(provide_config),
+            "store": _constant(store),
+            "config": _constant(config),
+            "feed": _constant(feed),
             "window": Provide(routes.provide_window),
         },
         exception_handlers={Exception: _problem, HTTPException: _problem},
@@ -69,6 +71,10 @@ def admin_app(config: Config[Provider], store: Store, health: Sequence[Controlle
             components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
         ),
     )
+
+
+def _constant(value: object) -> Provide:
+    return Provide(lambda: value, sync_to_thread=False)
 
 
 def _problem(request: routes.AnyRequest, error: Exception) -> Response[dict[str, Any]]:

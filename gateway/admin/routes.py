@@ -8,7 +8,8 @@ from litestar.params import FromPath, FromQuery, QueryParameter, SkipValidation
 
 from gateway.config.settings import Config
 from gateway.model.event import Event
-from gateway.operations import alerts, consumers, events, receipts, status, trace
+from gateway.model.event_schema import event_schema
+from gateway.operations import alerts, consumers, deliveries, events, receipts, status, trace
 from gateway.operations.paging import Page, window
 from gateway.providers.provider import Provider
 from gateway.store.database import Store
@@ -81,5 +82,43 @@ async def resume_consumer(store: TheStore, request: AnyRequest, name: FromPath[s
     await store.write(consumers.set_paused, name, False, request.state.actor)
 
 
-READS = [list_receipts, show_receipt, receipt_body, list_events, show_trace, show_status]
-ACTIONS = [close_alert, pause_consumer, resume_consumer]
+@get("/deliveries", summary="List deliveries, newest first")
+async def list_deliveries(
+    store: TheStore,
+    consumer: FromQuery[str | None] = None,
+    in_state: Annotated[str | None, QueryParameter(name="state")] = None,
+    source: FromQuery[str | None] = None,
+    pattern: Annotated[str | None, QueryParameter(name="type")] = None,
+    subject: FromQuery[str | None] = None,
+    since: FromQuery[str | None] = None,
+    until: FromQuery[str | None] = None,
+    after: FromQuery[str | None] = None,
+    limit: FromQuery[int] = 100,
+) -> Page[deliveries.DeliverySummary]:
+    selection = deliveries.Selection((), consumer, in_state, source, pattern, subject, since, until)
+    return await store.read(deliveries.list_deliveries, selection, after, limit)
+
+
+@post("/deliveries/retry", summary="Try deliveries again now", status_code=200)
+async def retry(store: TheStore, request: AnyRequest, data: deliveries.Selection) -> deliveries.Done:
+    return await deliveries.retry(store, data, request.state.actor)
+
+
+@post("/deliveries/skip", summary="Give up on pending deliveries", status_code=200)
+async def skip(store: TheStore, request: AnyRequest, data: deliveries.Selection) -> deliveries.Done:
+    return await deliveries.skip(store, data, request.state.actor)
+
+
+@post("/replay", summary="Send a consumer past events", status_code=200)
+async def replay(store: TheStore, request: AnyRequest, data: deliveries.Selection) -> deliveries.Done:
+    return await deliveries.replay(store, data, request.state.actor)
+
+
+@get("/v1/events/schema", summary="The JSON Schema of events", media_type="application/schema+json")
+async def show_schema() -> dict[str, Any]:
+    return event_schema()
+
+
+PUBLIC = [show_schema]
+READS = [list_deliveries, list_receipts, show_receipt, receipt_body, list_events, show_trace, show_status]
+ACTIONS = [close_alert, pause_consumer, resume_consumer, retry, skip, replay]

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -31,7 +31,12 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be done.")
 
 
-def window_options(command: T) -> T:
+def page_options(command: Any) -> Any:
+    command = click.option("--limit", default=50, show_default=True, help="How many, up to 1000.")(command)
+    return click.option("--after", metavar="CURSOR", help="Go on from an earlier page.")(command)
+
+
+def window_options(command: Any) -> Any:
     for option in (
         click.option("--until", metavar="TIME", help="Before this time."),
         click.option(
@@ -39,7 +44,7 @@ def window_options(command: T) -> T:
         ),
         click.option("--source", help="Only this source's."),
     ):
-        command = option(command)  # type: ignore[type-var]
+        command = option(command)
     return command
 
 

@@ -4,13 +4,20 @@ import sys
 
 import click
 
-from gateway.cli import database, operate, run, sandbox, sources
+from gateway.cli import database, deliveries, operate, run, sandbox, sources
 from gateway.cli.common import printable
 from gateway.errors import BadRequest, ConfigError, GatewayError
 
 
 @click.group(
-    commands=[*run.COMMANDS, *operate.COMMANDS, *sources.COMMANDS, *database.COMMANDS, *sandbox.COMMANDS],
+    commands=[
+        *run.COMMANDS,
+        *operate.COMMANDS,
+        *deliveries.COMMANDS,
+        *sources.COMMANDS,
+        *database.COMMANDS,
+        *sandbox.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="gateway")

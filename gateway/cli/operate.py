@@ -11,6 +11,7 @@ from gateway.cli.common import (
     dry_run_option,
     json_option,
     load,
+    page_options,
     perform,
     show,
     status_line,
@@ -59,8 +60,7 @@ def receipts() -> None:
 @json_option
 @window_options
 @click.option("--outcome", help="Only those that ended so, such as forwarded, unconfirmed or rejected.")
-@click.option("--after", metavar="CURSOR", help="Go on from an earlier page.")
-@click.option("--limit", default=50, show_default=True, help="How many, up to 1000.")
+@page_options
 def list_receipts(path: Path, as_json: bool, outcome: str | None, limit: int, **filters: str | None) -> None:
     """List receipts, newest first."""
     from gateway.cli import render
@@ -146,32 +146,4 @@ def close_alert(id: str, path: Path) -> None:
     click.echo(f"Closed {id}.")
 
 
-@click.group()
-def consumers() -> None:
-    """Pause and resume consumers."""
-
-
-@consumers.command()
-@click.argument("name")
-@config_option
-def pause(name: str, path: Path) -> None:
-    """Hold a consumer's events. None is discarded."""
-    _set_paused(path, name, True)
-
-
-@consumers.command()
-@click.argument("name")
-@config_option
-def resume(name: str, path: Path) -> None:
-    """Send a paused consumer its events."""
-    _set_paused(path, name, False)
-
-
-def _set_paused(path: Path, name: str, paused: bool) -> None:
-    from gateway.operations.consumers import set_paused
-
-    perform(path, lambda tx: set_paused(tx, name, paused, actor()), writes=True)
-    click.echo(f"{'Paused' if paused else 'Resumed'} {name}.")
-
-
-COMMANDS = [status, trace, receipts, alerts, consumers]
+COMMANDS = [status, trace, receipts, alerts]

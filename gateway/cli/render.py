@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from gateway.cli.common import printable
+from gateway.operations.deliveries import DeliverySummary
 from gateway.operations.paging import Page
 from gateway.operations.receipts import ReceiptDetail, ReceiptSummary
 from gateway.operations.status import Status
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 COLOURS = {
     **dict.fromkeys(("forwarded", "delivered"), "green"),
-    **dict.fromkeys(("pending", "paused", "waiting"), "yellow"),
+    **dict.fromkeys(("pending", "paused", "waiting", "skipped"), "yellow"),
     **dict.fromkeys(("rejected", "unconfirmed", "unrecognized", "failed", "removed"), "red"),
 }
 
@@ -54,7 +55,13 @@ def status(found: Status) -> None:
         [
             (
                 each.name,
-                "removed" if not each.configured else "paused" if each.paused else "active",
+                "removed"
+                if not each.configured
+                else "paused"
+                if each.paused
+                else "pulling"
+                if each.pulls
+                else "active",
                 *(each.backlog, _age(each.backlog_age_seconds), each.last_failure),
             )
             for each in found.consumers
@@ -78,6 +85,19 @@ def trace(found: Trace) -> None:
 def receipts(page: Page[ReceiptSummary]) -> None:
     rows = [(each.id, each.received_at, each.source, each.outcome, each.reason) for each in page.items]
     table(("receipt", "received (UTC)", "source", "outcome", "reason"), rows)
+    _more(page)
+
+
+def deliveries(page: Page[DeliverySummary]) -> None:
+    rows = [
+        (each.id, each.consumer, each.state, each.type, each.event, each.failures, each.due_at)
+        for each in page.items
+    ]
+    table(("delivery", "consumer", "state", "type", "event", "failures", "next (UTC)"), rows)
+    _more(page)
+
+
+def _more(page: Page[Any]) -> None:
     if page.next:
         click.secho(f"More with --after {page.next}", dim=True)
 
@@ -129,7 +149,9 @@ def _timeline(found: Trace) -> Iterator[tuple[str, str, str, str]]:
     for delivery in found.deliveries:
         if delivery.state == "pending":
             when = delivery.due_at or "after an earlier event"
-            yield when, "next", "waiting", f"{delivery.event} to {delivery.consumer}"
+            yield when, "next", "waiting", f"{delivery.event} to {delivery.consumer}, as {delivery.id}"
+        elif delivery.state == "skipped":
+            yield "never", "delivery", "skipped", f"{delivery.event} to {delivery.consumer}, as {delivery.id}"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -38,9 +38,6 @@ def warnings(config: Config[Source]) -> Iterator[str]:
     for name, source in config.sources.items():
         for key, warning in source.warnings():
             yield f"sources.{name}.{key}: {warning}"
-    for name, consumer in config.consumers.items():
-        if not consumer.url:
-            yield f"consumers.{name}: gets nothing without a url, as this version has no feed"
     for name, entry in config.admin.tokens.items():
         if len(entry.token) < 16:
             yield f"admin.tokens.{name}.token: short enough to guess; use 16 characters or more"

@@ -14,6 +14,9 @@ from gateway.errors import ConfigError
 
 Role = Literal["auditor", "operator"]
 HEADER_NAME = re.compile(r"[A-Za-z0-9_-]*")
+OWN_HEADERS = re.compile(
+    r"webhook-.*|content-(type|length|encoding)|transfer-encoding|connection", re.IGNORECASE
+)
 
 
 def require(condition: object, key: str, cure: str) -> None:
@@ -69,25 +72,25 @@ class Signature:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Api:
-    base_url: v.ApiUrl
-    client_id: v.Token
-    client_secret: v.Token
-    rate_limit: float = 50.0
-    concurrency: int = 64
+class Peer:
+    """How to call a provider's API or a consumer."""
+
+    rate_limit: float
+    concurrency: int
     timeout: v.Duration = 10.0
     client_cert: v.File | None = None
     client_key: v.File | None = None
     ca_file: v.File | None = None
-    paths: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require(1 <= self.concurrency <= 1000, "concurrency", "use 1 to 1000")
         require(self.client_cert or not self.client_key, "client_cert", "missing; client_key needs it")
-        if self.client_cert or self.ca_file:
-            self.tls()
+        self.tls()
 
-    def tls(self) -> ssl.SSLContext:
+    def tls(self) -> ssl.SSLContext | None:
+        """None for the usual: public authorities, and no certificate of our own."""
+        if not (self.client_cert or self.ca_file):
+            return None
         try:
             context = (
                 ssl.create_default_context(cafile=self.ca_file)
@@ -103,6 +106,16 @@ class Api:
         except OSError:
             raise ConfigError("client_cert: it must be PEM, with its unencrypted key in client_key") from None
         return context
+
+
+@dataclass(frozen=True, kw_only=True)
+class Api(Peer):
+    base_url: v.ApiUrl
+    client_id: v.Token
+    client_secret: v.Token
+    rate_limit: float = 50.0
+    concurrency: int = 64
+    paths: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,22 +150,33 @@ class Source:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Consumer:
+class Consumer(Peer):
     name: str
     url: v.Url | None = None
     secrets: tuple[v.SigningKey, ...] = field(default=(), repr=False)
     events: tuple[str, ...] | None = None
     sources: tuple[str, ...] | None = None
     retry: tuple[v.Duration, ...] = (1.0, 5.0, 30.0, 300.0)
+    rate_limit: float = 0.0
     concurrency: int = 32
-    timeout: v.Duration = 10.0
+    headers: Mapping[str, v.HeaderValue] = field(default_factory=dict)
+    format: Literal["json", "cloudevents", "slack"] = "json"
     token: v.Token | None = None
 
     def __post_init__(self) -> None:
-        require(self.url or self.token, "url", "missing; add where its events go")
-        require(self.secrets or not self.url, "secrets", "add a whsec_ secret to sign its events with")
+        super().__post_init__()
+        require(self.url or self.token, "url", "missing; add where its events go, or a token for the feed")
+        require(self.url or self.format == "json", "format", "the feed has only one; remove it, or add a url")
+        unsigned = not self.url or self.format == "slack"
+        require(self.secrets or unsigned, "secrets", "add a whsec_ secret to sign its events with")
+        for name in self.headers:
+            require(
+                name and HEADER_NAME.fullmatch(name), "headers", "name each with letters, digits and hyphens"
+            )
+            require(
+                not OWN_HEADERS.fullmatch(name), f"headers.{name}", "the gateway sets this one; remove it"
+            )
         require(self.retry, "retry", 'give at least one wait, such as ["5s"]')
-        require(1 <= self.concurrency <= 1000, "concurrency", "use 1 to 1000")
         for key in ("events", "sources"):
             require(getattr(self, key) != (), key, "an empty list would match nothing; fill it or remove it")
 

@@ -92,6 +92,12 @@ def _token(value: object, folder: Path) -> Hidden:
     return token
 
 
+def _header_value(value: object, folder: Path) -> Hidden:
+    if not (text := _secret(value, folder)).isascii():
+        raise ValueError("it is sent in a header, so use ASCII")
+    return text
+
+
 def _signing_key(value: object, folder: Path) -> bytes:
     encoded = _secret(value, folder).removeprefix("whsec_").rstrip("=")
     try:
@@ -204,6 +210,7 @@ def _pointer(value: object, folder: Path) -> str:
 
 Secret = Annotated[str, _secret]
 Token = Annotated[str, _token]
+HeaderValue = Annotated[str, _header_value]
 SigningKey = Annotated[bytes, _signing_key]
 Duration = Annotated[float, _duration]
 Interval = Annotated[float | None, _interval]

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from gateway.model.alert import Alert, AlertType
 from gateway.model.claim import WAITING, Outcome, Reading, WaitingClaim
 from gateway.model.discrepancy import discrepancies
-from gateway.model.event import ConfirmedBy, Event, event_data
+from gateway.model.event import ConfirmedBy, Event
+from gateway.model.event_data import event_data
 from gateway.model.patience import ASK_ON_FOR, is_ahead, next_look, outcome_without_news
 from gateway.model.polling import Polling
 from gateway.model.signed import Uncountable, add_signed

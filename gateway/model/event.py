@@ -1,17 +1,16 @@
 """Events as consumers get them."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from decimal import Decimal
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Literal, get_args
 
+import msgspec
 from msgspec import Struct
 
 from gateway.model.alert import AlertType
-from gateway.model.money import format_money
-from gateway.model.state import RANKS, State
-from gateway.model.times import format_optional_time
+from gateway.model.event_data import Time
+from gateway.model.state import RANKS
 
 ConfirmedBy = Literal["api", "signature"]
 
@@ -25,14 +24,17 @@ EVENT_TYPES: tuple[str, ...] = (
 class Event(Struct, gc=False):
     id: str
     type: str
-    timestamp: str
+    timestamp: Time
     source: str | None
     provider: str | None
     subject: str
     sequence: int
     confirmed_by: ConfirmedBy | None
     receipts: list[str]
-    data: dict[str, Any]
+    data: Mapping[str, Any]
+
+
+decode_event = msgspec.json.Decoder(Event).decode
 
 
 def event_id(*parts: object) -> str:
@@ -57,44 +59,3 @@ class Subscription(Struct, frozen=True):
         """Takes an event's type and source. An alert about no source passes any list of sources."""
         types, sources = set(types_matching(self.events)), self.sources
         return lambda type, source: type in types and (sources is None or source is None or source in sources)
-
-
-def event_data(state: State, balance_change: Decimal | None) -> dict[str, Any]:
-    data: dict[str, Any] = {
-        "id": state.id,
-        "status": state.status,
-        "provider_status": state.provider_status,
-        "occurred_at": format_optional_time(state.occurred_at),
-    }
-    match state.kind:
-        case "payment" | "payout":
-            data.update(
-                external_id=state.external_id,
-                end_to_end_id=state.end_to_end_id,
-                method=state.method,
-                amount=format_money(state.amount),
-                refunded_amount=format_money(state.refunded_amount),
-                balance_change=format_money(balance_change),
-                fee=format_money(state.fee),
-                currency=state.currency,
-                payer=state.payer,
-                payee=state.payee,
-                failure=state.failure,
-            )
-        case "consent":
-            data.update(payment_id=state.payment_id)
-        case "dispute" | "hold":
-            data.update(
-                payment_id=state.payment_id,
-                external_id=state.external_id,
-                end_to_end_id=state.end_to_end_id,
-                amount=format_money(state.amount),
-            )
-    if state.kind == "dispute":
-        data.update(
-            reason=state.reason,
-            respond_by=format_optional_time(state.respond_by),
-            provider_result=state.provider_result,
-            result=state.result,
-        )
-    return data

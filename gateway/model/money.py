@@ -20,3 +20,11 @@ def format_money(value: Decimal | None) -> str | None:
     value += ZERO  # turns -0 into 0
     cents = value.quantize(CENT)
     return format(cents if cents == value else value.normalize(), "f")
+
+
+def show_money(text: str | None, currency: str | None = None) -> str | None:
+    """An event's amount as a Brazilian reads it: R$ 1.234,56."""
+    if text is None:
+        return None
+    digits = f"{abs(Decimal(text)):,f}".translate(str.maketrans(",.", ".,"))
+    return f"{'-' if text.startswith('-') else ''}{'R$' if currency in (None, 'BRL') else currency} {digits}"

@@ -18,6 +18,7 @@ from gateway.edge.rejected import Rejected
 from gateway.listener import bind, listen
 from gateway.node.chain import Stage, run_chain
 from gateway.node.health import health_routes
+from gateway.operations.feed import Feed
 from gateway.pipeline.worker import Pulse, confirm_all, deliver_all, enrol_sweeps
 from gateway.providers.provider import Provider
 from gateway.store import ids, roster, schema
@@ -74,10 +75,12 @@ async def _deliverer(
     config: Config[Provider], sock: socket.socket, confirmer: Pulse, store: Store, stopping: asyncio.Event
 ) -> None:
     """It has the most time to spare, so it serves the admin listener too."""
-    deliverer = Pulse()
-    app = admin_app(config, store, health_routes(store, lambda: confirmer.alive and deliverer.alive))
+    deliverer, feed = Pulse(), Feed(store, stopping)
+    app = admin_app(config, store, feed, health_routes(store, lambda: confirmer.alive and deliverer.alive))
     log.info("the admin API is listening", address=_address(sock), consumers=list(config.consumers))
-    await asyncio.gather(listen(app, sock, stopping), deliver_all(config, deliverer, store, stopping))
+    await asyncio.gather(
+        listen(app, sock, stopping), deliver_all(config, deliverer, store, stopping), feed.run()
+    )
 
 
 def _address(sock: socket.socket) -> str:

@@ -19,9 +19,13 @@ class Page(Struct, Generic[T]):
     next: str | None
 
 
-def window(source: str | None, since: str | None, until: str | None, after: str | None, limit: int) -> Window:
+def require_limit(limit: int) -> None:
     if not 1 <= limit <= LARGEST_PAGE:
         raise BadRequest(f"limit: use 1 to {LARGEST_PAGE}")
+
+
+def window(source: str | None, since: str | None, until: str | None, after: str | None, limit: int) -> Window:
+    require_limit(limit)
     before = parse_id("cur", after) if after else None
     if after and before is None:
         raise BadRequest("after: use the `next` of an earlier page")

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gateway.errors import BadRequest
 from gateway.model.claim import Claim, Reading
-from gateway.model.event import event_data
+from gateway.model.event_data import event_data
 from gateway.model.state import State
 from gateway.operations.sources import connected
 from gateway.providers.api import ApiFailure, Lookup

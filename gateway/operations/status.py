@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gateway.model.times import format_optional_time
 from gateway.operations.alerts import AlertSummary, summarize
-from gateway.store import alerts, health, sweeps
+from gateway.store import alerts, feed, health, roster, sweeps
 from gateway.store.database import Transaction
 
 
@@ -29,6 +29,8 @@ class ConsumerStatus(Struct):
     name: str
     configured: bool
     paused: bool
+    # Does it read the feed? Then its backlog is what lies after its last cursor.
+    pulls: bool
     backlog: int
     backlog_age_seconds: float | None
     last_failure: str | None
@@ -68,8 +70,10 @@ def _source(tx: Transaction, row: Any) -> SourceStatus:
 
 def _consumer(tx: Transaction, row: Any) -> ConsumerStatus:
     backlog, oldest = health.count_undelivered(tx, row.name)
+    if pulls := row.configured and not row.pushed:
+        backlog, oldest = feed.count_unread(tx, roster.subscription_of(row), row.read_until)
     failure = health.last_failure(tx, row.name)
-    return ConsumerStatus(row.name, row.pushed, row.paused, backlog, _age(tx, oldest), failure)
+    return ConsumerStatus(row.name, row.configured, row.paused, pulls, backlog, _age(tx, oldest), failure)
 
 
 def _age(tx: Transaction, since: float | None) -> float | None:

@@ -33,6 +33,7 @@ class ReadingRecord(Struct):
 
 
 class DeliveryRecord(Struct):
+    id: str
     event: str
     consumer: str
     state: str
@@ -76,7 +77,11 @@ def trace(tx: Transaction, reference: str) -> Trace:
     event_ids = {row.position: row.id for row in trail.events}
     deliveries = {
         row.id: DeliveryRecord(
-            event_ids[row.position], row.consumer, row.state, format_optional_time(row.due_at)
+            format_id("dlv", row.id),
+            event_ids[row.position],
+            row.consumer,
+            row.state,
+            format_optional_time(row.due_at),
         )
         for row in trail.deliveries
     }

@@ -3,7 +3,7 @@
 import time
 from enum import Enum
 
-from gateway.store.queue import FRESH, RETRY
+from gateway.store.queue import BULK, FRESH, RETRY
 
 FAILURES_IN_A_ROW = 10
 LONGEST_PROBE_WAIT = 30.0
@@ -23,7 +23,7 @@ class Breaker:
         self._failures = 0
         self._away = False
         self._down_since: float | None = None
-        self._probed_at = 0.0
+        self._probed_at = self._untried_at = 0.0
         self.recovered = False
 
     @property
@@ -39,6 +39,8 @@ class Breaker:
         self._failures += first_try
         self._away = health is Health.AWAY
         self._probed_at = time.monotonic()
+        if first_try:
+            self._untried_at = self._probed_at
         if not self.down and (self._away or self._failures >= FAILURES_IN_A_ROW):
             self._down_since = self._probed_at
 
@@ -47,6 +49,7 @@ class Breaker:
         now = time.monotonic()
         wait = max(self._first_wait, min((now - (self._down_since or now)) / 4, LONGEST_PROBE_WAIT))
         if now - self._probed_at >= wait:
-            return FRESH, RETRY
+            return FRESH, RETRY, BULK
         # It does answer, so a subject that was never tried may well get through.
-        return (FRESH,) if not self._away and now - self._probed_at >= min(self._first_wait, 1) else ()
+        wait = min(min(self._first_wait, 1) * self._failures / FAILURES_IN_A_ROW, LONGEST_PROBE_WAIT)
+        return (FRESH,) if not self._away and now - self._untried_at >= wait else ()

@@ -49,7 +49,7 @@ class Confirm(Lane[Claims, Asked]):
         # Under a rate limit, a fresh claim queues behind a second's worth of calls at most.
         return concurrency, min(max(concurrency, BATCH), int(rate) + 1 if rate else 1000)
 
-    def lock(self, tx: Transaction) -> None:
+    def begin(self, tx: Transaction) -> None:
         checks.lock(tx, self.source.provider)
 
     def load(self, tx: Transaction, rows: Sequence[Any]) -> list[Claims]:

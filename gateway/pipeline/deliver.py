@@ -16,6 +16,7 @@ from gateway.model.alert import Alert
 from gateway.outbound import Answer, Client, Headers
 from gateway.pacer import Pacer
 from gateway.pipeline.breaker import Health
+from gateway.pipeline.formats import FORMATS
 from gateway.pipeline.lane import Lane
 from gateway.store import alerts, deliveries, paces, roster
 from gateway.store.database import Store, Transaction
@@ -35,10 +36,9 @@ def signed_headers(keys: Sequence[bytes], id: str, body: bytes, now: float) -> H
     content = f"{id}.{timestamp}.".encode() + body
     signatures = ("v1," + base64.b64encode(hmac.digest(key, content, "sha256")).decode() for key in keys)
     return [
-        ("content-type", "application/json"),
         ("webhook-id", id),
         ("webhook-timestamp", timestamp),
-        ("webhook-signature", " ".join(signatures)),
+        *([("webhook-signature", " ".join(signatures))] if keys else []),
     ]
 
 
@@ -51,12 +51,22 @@ class Deliver(Lane[Message, Answer]):
     def __init__(self, store: Store, consumer: Consumer) -> None:
         self.consumer = consumer
         self.url = httpx.URL(consumer.url or "")
-        self.client = Client(consumer.timeout, MAX_ANSWER)
-        self.pacer = Pacer(0, paces.calendars(store, consumer.name)("deliveries"))
+        self.client = Client(consumer.timeout, MAX_ANSWER, consumer.tls())
+        self.format = FORMATS[consumer.format]
+        self.headers = [
+            ("content-type", self.format.content_type),
+            *((name, str(value)) for name, value in consumer.headers.items()),
+        ]
+        self.pacer = Pacer(consumer.rate_limit, paces.calendars(store, consumer.name)("deliveries"))
         capacity = max(consumer.concurrency, min(BATCH, consumer.concurrency * 8))
+        if consumer.rate_limit:
+            capacity = min(capacity, int(consumer.rate_limit) + 1)
         super().__init__(
             store, deliveries.queue(consumer.name), consumer.concurrency, capacity, consumer.retry[0]
         )
+
+    def begin(self, tx: Transaction) -> None:
+        self.paused = roster.consumer(tx, self.consumer.name)[0].paused
 
     def load(self, tx: Transaction, rows: Sequence[Any]) -> list[Message]:
         messages = deliveries.events_at(tx, [row.position for row in rows])
@@ -66,8 +76,8 @@ class Deliver(Lane[Message, Answer]):
         await self.pacer.wait()
 
     async def call(self, job: Message) -> tuple[Answer, Health]:
-        id, body = job
-        headers = signed_headers(self.consumer.secrets, id, body, time.time())
+        id, body = job[0], self.format.render(job[1])
+        headers = self.headers + signed_headers(self.consumer.secrets, id, body, time.time())
         answer = await self.client.send("POST", self.url, headers, body)
         if answer.ok:
             return answer, Health.OK
@@ -76,9 +86,11 @@ class Deliver(Lane[Message, Answer]):
             self.pacer.hold(answer.retry_after)
         return answer, Health.AWAY if answer.unreachable or answer.status == 410 else Health.FAILED
 
+    def note_calls(self, tx: Transaction, called: Sequence[tuple[Any, Message, Answer]]) -> None:
+        deliveries.add_attempts(tx, [_attempt(row.id, answer) for row, _, answer in called])
+
     def record(self, tx: Transaction, done: Sequence[tuple[Any, Message, Answer]]) -> None:
         name = self.consumer.name
-        deliveries.add_attempts(tx, [_attempt(row.id, answer) for row, _, answer in done])
         deliveries.mark_delivered(tx, name, {row.id: row.subject_id for row, _, answer in done if answer.ok})
         deliveries.retry_later(
             tx, [self._retry(row, answer, tx.now) for row, _, answer in done if not answer.ok]

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any, Generic, TypeVar
 
 import structlog
@@ -14,7 +15,7 @@ from gateway.model.alert import Alert
 from gateway.pipeline.breaker import Breaker, Health
 from gateway.store import alerts
 from gateway.store.database import Store, Transaction
-from gateway.store.queue import FRESH, LEASE_SECONDS, RETRY, Queue
+from gateway.store.queue import BULK, FRESH, LEASE_SECONDS, RETRY, Queue
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -23,6 +24,7 @@ RENEW_EVERY = LEASE_SECONDS / 3
 # How long results may wait for others to share their commit.
 GATHER_SECONDS = 0.05
 DRAIN_SECONDS = 7.0
+LOOK_FOR_NUDGES_EVERY = 1.0
 
 log = structlog.get_logger()
 
@@ -36,6 +38,12 @@ class Leased(Struct, Generic[Job, Result]):
     result: Result | None = None
 
 
+class _Turn(Struct, Generic[Job]):
+    leased: list[tuple[Any, Job]]
+    renewed: Collection[int]
+    hastened_all: bool
+
+
 class Lane(ABC, Generic[Job, Result]):
     """Each source and each consumer has its own, so that none waits for another."""
 
@@ -47,20 +55,25 @@ class Lane(ABC, Generic[Job, Result]):
         self.breaker = Breaker(first_wait)
         self.bell = store.bell(queue.topic)
         self._slots = asyncio.Semaphore(concurrency)
-        # Rows are leased ahead of their call, in batches. Retries get a small share, to starve nothing.
+        # Rows are leased ahead of their call, in batches. Retries and bulk work get a small share.
         self._capacity = capacity
-        self._retry_share = max(1, min(concurrency // 2, capacity // 4))
+        self._share = max(1, min(concurrency // 2, capacity // 4))
         self._running: dict[asyncio.Task[None], Leased[Job, Result]] = {}
         self._finished: list[Leased[Job, Result]] = []
         self._crashes: list[asyncio.Task[None]] = []
-        self._renewed_at = 0.0
+        self._renewed_at = self._turned_at = 0.0
         self._stopping = False
+        # While it is set, what is in hand is handed back.
+        self.paused = False
 
-    def lock(self, tx: Transaction) -> None:
+    def begin(self, tx: Transaction) -> None:
         """Runs first in each transaction."""
 
     def supply(self, tx: Transaction, room: int) -> None:
         """Runs when the queue has fewer due rows than there is room for."""
+
+    def note_calls(self, tx: Transaction, called: Sequence[tuple[Any, Job, Result]]) -> None:
+        """Runs before `record`, and also for the rows whose lease was lost."""
 
     async def await_turn(self) -> None:
         """Runs before each call."""
@@ -79,8 +92,7 @@ class Lane(ABC, Generic[Job, Result]):
     @property
     def needs_turn(self) -> bool:
         """Is there something to do that no bell would announce?"""
-        renewal = self._running and time.monotonic() > self._renewed_at + RENEW_EVERY
-        return bool(renewal or (self.breaker.down and not self._running and self.breaker.probe_priorities()))
+        return self._must_renew() or self.breaker.recovered or (self.breaker.down and self._has_room())
 
     def stop(self) -> None:
         self._stopping = True
@@ -111,12 +123,11 @@ class Lane(ABC, Generic[Job, Result]):
         while self._crashes:
             await self._report_bug(self._crashes.pop().exception())
         finished = list(self._finished)
-        renew = bool(self._running) and time.monotonic() > self._renewed_at + RENEW_EVERY
-        if not (finished or renew or self._has_room()):
+        renew, recovered, began = self._must_renew(), self.breaker.recovered, time.monotonic()
+        if not (finished or renew or recovered or self._has_room()):
             return
-        recovered, began = self.breaker.recovered, time.monotonic()
         try:
-            leased = await self.store.write(self._commit, finished, renew, recovered)
+            turn = await self.store.write(self._commit, finished, renew, recovered)
         except StoreUnavailable:
             raise
         except Exception:
@@ -126,58 +137,67 @@ class Lane(ABC, Generic[Job, Result]):
             self.bell.set()
             return
         del self._finished[: len(finished)]
-        if recovered:
+        if turn.hastened_all:
             self.breaker.recovered = False
         if renew or not self._running:
-            self._note_renewal(began)
-        for row, job in leased:
+            self._note_renewal(began, turn.renewed)
+        self._turned_at = began
+        for row, job in turn.leased:
             each: Leased[Job, Result] = Leased(row, job, began + LEASE_SECONDS)
-            task = asyncio.create_task(self._run_one(each, probing=self.breaker.down and len(leased) == 1))
+            task = asyncio.create_task(
+                self._run_one(each, probing=self.breaker.down and len(turn.leased) == 1)
+            )
             self._running[task] = each
             task.add_done_callback(self._on_done)
 
-    def _note_renewal(self, began: float) -> None:
-        self._renewed_at = now = time.monotonic()
+    def _must_renew(self) -> bool:
+        return bool(self._running) and time.monotonic() > self._renewed_at + RENEW_EVERY
+
+    def _note_renewal(self, began: float, held: Collection[int]) -> None:
+        self._renewed_at = time.monotonic()
         for each in self._running.values():
-            if now < each.until:
-                each.until = began + LEASE_SECONDS
+            each.until = began + LEASE_SECONDS if each.row.id in held else 0
 
     def _has_room(self) -> bool:
         if self._stopping:
             return False
         if self.breaker.down:
-            return not self._running and bool(self.breaker.probe_priorities())
+            # Between probes, it still looks for what a person has asked to be tried.
+            due = (
+                self.breaker.probe_priorities() or time.monotonic() > self._turned_at + LOOK_FOR_NUDGES_EVERY
+            )
+            return not self._running and bool(due)
         return len(self._running) < self._capacity
 
     def _commit(
         self, tx: Transaction, finished: list[Leased[Job, Result]], renew: bool, recovered: bool
-    ) -> list[tuple[Any, Job]]:
+    ) -> _Turn[Job]:
         self._record(tx, finished)
-        if renew:
-            self.queue.renew(tx, _leases([*self._running.values(), *self._finished[len(finished) :]]))
-        if recovered:
-            self.queue.hasten(tx)
+        in_hand = [*self._running.values(), *self._finished[len(finished) :]]
+        renewed = self.queue.renew(tx, _leases(in_hand)) if renew else ()
+        hastened_all = recovered and self.queue.hasten(tx)
         rows = sorted(self._lease(tx), key=lambda row: row.id) if self._has_room() else []
-        return list(zip(rows, self.load(tx, rows), strict=True)) if rows else []
+        return _Turn(list(zip(rows, self.load(tx, rows), strict=True)) if rows else [], renewed, hastened_all)
 
     def _record(self, tx: Transaction, finished: list[Leased[Job, Result]]) -> None:
-        self.lock(tx)
+        self.begin(tx)
         self.queue.release(tx, _leases([each for each in finished if each.result is None]))
-        if called := [each for each in finished if each.result is not None]:
-            held = self.queue.still_held(tx, _leases(called))
-            done = [(held[each.row.id], each.job, each.result) for each in called if each.row.id in held]
-            self.record(tx, done)  # type: ignore[arg-type]
+        if called := [(each.row, each.job, each.result) for each in finished if each.result is not None]:
+            held = self.queue.still_held(tx, {row.id: row.lease for row, _, _ in called})
+            self.note_calls(tx, called)
+            self.record(tx, [(held[row.id], job, result) for row, job, result in called if row.id in held])
 
     def _lease(self, tx: Transaction) -> list[Any]:
         if self.breaker.down:
             probes = (self.queue.lease_probe(tx, priority) for priority in self.breaker.probe_priorities())
-            return list(next(filter(None, probes), []))
+            return list(self.queue.lease_nudged(tx) or next(filter(None, probes), []))
         room = self._capacity - len(self._running)
-        retrying = sum(each.row.priority == RETRY for each in self._running.values())
-        retries = self.queue.lease(tx, RETRY, min(room, self._retry_share - retrying))
-        rows = [*retries, *self.queue.lease(tx, FRESH, room - len(retries))]
+        running = Counter(each.row.priority for each in self._running.values())
+        rows = list(self.queue.lease(tx, RETRY, min(room, self._share - running[RETRY])))
+        rows += self.queue.lease(tx, FRESH, room - len(rows))
         if len(rows) < room:
             self.supply(tx, room - len(rows))
+            rows += self.queue.lease(tx, BULK, min(room - len(rows), 2 * self._share - running[BULK]))
         return rows
 
     async def _run_one(self, leased: Leased[Job, Result], probing: bool) -> None:
@@ -196,7 +216,7 @@ class Lane(ABC, Generic[Job, Result]):
     def _may_call(self, leased: Leased[Job, Result], probing: bool) -> bool:
         # After a freeze, another node may have finished the row, and those after it.
         held = time.monotonic() < leased.until
-        return held and not self._stopping and (probing or not self.breaker.down)
+        return held and not (self._stopping or self.paused) and (probing or not self.breaker.down)
 
     def _on_done(self, task: asyncio.Task[None]) -> None:
         leased = self._running.pop(task)

@@ -11,6 +11,7 @@ from gateway.model.alert import Alert
 from gateway.model.patience import LONGEST_UNCONFIRMED_WAIT
 from gateway.store import alerts, health, sweeps
 from gateway.store.database import Store, Transaction
+from gateway.waiting import wait_up_to
 
 REVIEW_EVERY = 2.0
 # Nothing shows that these have ended, other than their not coming again.
@@ -22,8 +23,7 @@ async def run_monitor(store: Store, consumers: Mapping[str, Consumer], stopping:
         with suppress(StoreUnavailable):
             if any(await store.read(_changes, consumers)):
                 await store.write(_apply, consumers)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stopping.wait(), REVIEW_EVERY)
+        await wait_up_to(REVIEW_EVERY, stopping)
 
 
 def _apply(tx: Transaction, consumers: Mapping[str, Consumer]) -> None:

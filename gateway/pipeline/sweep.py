@@ -19,7 +19,7 @@ from gateway.providers.listing import Listing, Span
 from gateway.providers.provider import Provider
 from gateway.store import alerts, checks, claims, sweeps
 from gateway.store.database import Store, Transaction
-from gateway.store.queue import RETRY
+from gateway.store.queue import BULK
 from gateway.store.subjects import Subjects
 
 # A list that can't be had is tried so often, and so far apart, before it raises an alert.
@@ -51,7 +51,7 @@ def unheard_of(
 
 def ask_about(tx: Transaction, source: Provider, hints: Sequence[Claim]) -> list[int | None]:
     checks.lock(tx, source.provider)
-    return claims.ask(tx, source.name, source.provider, hints, RETRY)
+    return claims.ask(tx, source.name, source.provider, hints, BULK)
 
 
 class Sweep(Lane[Job, Turned]):

@@ -61,8 +61,7 @@ class ApiClient:
         self.paths = paths
         self.fields = fields
         self._sign_in = sign_in
-        tls = settings.tls() if settings.client_cert or settings.ca_file else None
-        self._client = Client(settings.timeout, MAX_ANSWER, tls)
+        self._client = Client(settings.timeout, MAX_ANSWER, settings.tls())
         self._pacer = Pacer(settings.rate_limit, calendar("api"))
         self.background_rate = settings.rate_limit * BACKGROUND_SHARE
         self._background = Pacer(self.background_rate, calendar("background"))

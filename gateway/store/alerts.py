@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from gateway.model.alert import Alert
 from gateway.model.event import Event, event_id
+from gateway.model.event_data import AlertData
 from gateway.model.times import format_time
 from gateway.store import events
 from gateway.store.among import among
@@ -60,7 +61,7 @@ def _add_cases(tx: Transaction, id: int, about: set[str | None]) -> None:
 
 
 def _announce(tx: Transaction, name: str, alert: Alert) -> None:
-    data = {
+    data: AlertData = {
         "id": name,
         "status": "open",
         "message": alert.message,

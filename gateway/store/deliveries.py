@@ -4,16 +4,17 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
-from sqlalchemy import Text, bindparam, exists, literal_column, select
+from sqlalchemy import Text, bindparam, exists, literal_column, select, text
 
 from gateway.store.among import among
-from gateway.store.database import Transaction
+from gateway.store.database import Record, Transaction
 from gateway.store.ids import new_id
-from gateway.store.queue import RETRY, Queue, fresh
+from gateway.store.queue import BULK, FRESH, RETRY, Queue, fresh
 from gateway.store.tables import attempts, consumers, deliveries, events
 
-# A literal, so that the planner can use the partial index.
+# Literals, so that the planner can use the partial indexes.
 PENDING = literal_column("'pending'", Text)
+UNDELIVERED = text("state || '' <> 'delivered'")
 
 
 class Attempt(Struct, gc=False):
@@ -39,9 +40,7 @@ _OF_SUBJECTS = (
     among(deliveries.c.subject_id, "subjects"),
 )
 # Locked, or one could arrive before its successor is committed, and leave that waiting forever.
-_BUSY_SUBJECTS = (
-    select(deliveries.c.subject_id).where(*_OF_SUBJECTS).order_by(deliveries.c.id).with_for_update()
-)
+_PENDING_OF = select(deliveries).where(*_OF_SUBJECTS).order_by(deliveries.c.id + 0).with_for_update()
 _earlier = deliveries.alias("earlier")
 _UNBLOCK = deliveries.update().where(
     *_OF_SUBJECTS,
@@ -74,11 +73,23 @@ def queue(consumer: str) -> Queue:
     return Queue(topic(consumer), deliveries, deliveries.c.consumer == unless_paused.scalar_subquery())
 
 
+def pending_of(tx: Transaction, consumer: str, subject_ids: Collection[int | None]) -> Sequence[Record]:
+    return tx.run(_PENDING_OF, to=consumer, subjects=list(subject_ids)).all()
+
+
+def hurry(tx: Transaction, rows: Sequence[Record]) -> None:
+    """A live event waits for these, so they don't wait for the rest of their replay."""
+    if replayed := [row.id for row in rows if row.priority == BULK]:
+        tx.run(deliveries.update().where(among(deliveries.c.id, replayed)), priority=FRESH)
+
+
 def add(tx: Transaction, consumer: str, placed: Sequence[tuple[int, int | None]]) -> None:
     """Takes each event's position and subject."""
     if not placed:
         return
-    busy = set(tx.run(_BUSY_SUBJECTS, to=consumer, subjects=[subject for _, subject in placed]).scalars())
+    earlier = pending_of(tx, consumer, [subject for _, subject in placed])
+    busy = {row.subject_id for row in earlier}
+    hurry(tx, earlier)
     rows = []
     for position, subject in placed:
         due_at = None if subject and subject in busy else tx.now

@@ -12,6 +12,8 @@ from gateway.store import deliveries
 from gateway.store.database import Transaction
 from gateway.store.tables import consumers, counters, events
 
+TOPIC = "events"
+
 _encode = msgspec.json.Encoder().encode
 
 _TAKE_POSITIONS = (
@@ -33,6 +35,7 @@ def publish(tx: Transaction, new: Sequence[NewEvent]) -> None:
     if not new:
         return
     last = tx.run(_TAKE_POSITIONS, count=len(new)).scalar_one()
+    tx.topics.add(TOPIC)
     placed = list(enumerate(new, last - len(new) + 1))
     tx.insert(events, [_row(position, each, tx.now) for position, each in placed])
     for consumer, subscription in tx.run(_SUBSCRIBERS).all():

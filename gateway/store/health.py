@@ -53,8 +53,8 @@ def count_dropped(tx: Transaction, source: str) -> int:
 def count_undelivered(tx: Transaction, consumer: str) -> tuple[int, float | None]:
     """How many wait, and since when the oldest does."""
     pending = deliveries.c.consumer == consumer, deliveries.c.state == PENDING
-    count, oldest = tx.run(select(func.count(), func.min(deliveries.c.id)).where(*pending)).one()
-    return count, oldest and time_of(oldest)
+    count, oldest = tx.run(select(func.count(), func.min(deliveries.c.created_at)).where(*pending)).one()
+    return count, oldest
 
 
 def last_failure(tx: Transaction, consumer: str) -> str | None:

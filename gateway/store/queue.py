@@ -10,7 +10,10 @@ from gateway.store.database import Record, Transaction
 from gateway.store.ids import new_id
 
 LEASE_SECONDS = 15.0
-FRESH, RETRY = 0, 1
+FRESH, RETRY, BULK = PRIORITIES = 0, 1, 2
+# As a fresh row's due_at: a person has asked for it, so it is tried even while the other side is down.
+NUDGED = 0.0
+HASTENED_AT_ONCE = 2000
 
 # A row's id, and the lease under which we hold it.
 Leases = Mapping[int, int]
@@ -36,36 +39,57 @@ class Queue:
             select(func.min(row.due_at))
             .where(*mine, row.priority == priority, row.due_at.is_not(None))
             .scalar_subquery()
-            for priority in (FRESH, RETRY)
+            for priority in PRIORITIES
         ]
 
     def lease(self, tx: Transaction, priority: int, limit: int) -> Sequence[Record]:
         return self._take(tx, self._next, priority, limit)
 
     def lease_probe(self, tx: Transaction, priority: int) -> Sequence[Record]:
-        """One row to try while the other side is down: the newest fresh one, or a retry even if early."""
+        """One row to try while the other side is down: the newest untried one, or a retry even if early."""
         row = self._table.c
-        if priority == FRESH:
+        if priority != RETRY:
             return self._take(tx, self._choosing(self._due, order=row.due_at.desc()), priority, 1)
         idle = self._due | row.lease.is_(None) & (row.not_before <= bindparam("now"))
         return self._take(tx, self._choosing(idle, order=row.due_at), priority, 1)
+
+    def lease_nudged(self, tx: Transaction) -> Sequence[Record]:
+        row = self._table.c
+        return self._take(tx, self._choosing(row.due_at <= NUDGED, order=row.due_at), FRESH, 1)
+
+    def nudge(self, tx: Transaction) -> None:
+        """Have one due row tried now."""
+        row = self._table.c
+        for priority in PRIORITIES:
+            choosing = self._choosing(self._due & row.lease.is_(None), order=row.due_at)
+            if id := tx.run(choosing, of_priority=priority, limit=1, now=tx.now + 1).scalar():
+                tx.run(self._table.update().where(row.id == id), priority=FRESH, due_at=NUDGED)
+                break
+        tx.topics.add(self.topic)
 
     def still_held(self, tx: Transaction, leases: Leases) -> dict[int, Record]:
         """The fence: a worker that stalled past its lease has lost the row."""
         return {row.id: row for row in tx.run(self._fence, rows=list(leases)) if row.lease == leases[row.id]}
 
-    def renew(self, tx: Transaction, leases: Leases) -> None:
-        self._update(tx, leases, due_at=tx.now + LEASE_SECONDS)
+    def renew(self, tx: Transaction, leases: Leases) -> Collection[int]:
+        """Returns the rows that are still held."""
+        held = self.still_held(tx, leases)
+        tx.run(self._mark, rows=list(held), due_at=tx.now + LEASE_SECONDS)
+        return held.keys()
 
     def release(self, tx: Transaction, leases: Leases) -> None:
-        self._update(tx, leases, due_at=tx.now, lease=None)
+        rows = [{"row": id, "held": lease} for id, lease in leases.items()]
+        tx.run_many(self._held.values(due_at=tx.now, lease=None), rows)
 
-    def hasten(self, tx: Transaction) -> None:
-        """The other side is back, so what failed need not wait out its turn."""
+    def hasten(self, tx: Transaction) -> bool:
+        """The other side is back, so what failed need not wait out its turn. Returns whether that is all."""
         row = self._table.c
-        waiting = row.priority == RETRY, row.due_at.is_not(None), row.lease.is_(None), row.failures > 0
-        statement = self._table.update().where(*self._mine, *waiting, row.not_before <= tx.now)
-        tx.run(statement.values(priority=FRESH, due_at=tx.now))
+        waiting = self._choosing(
+            row.lease.is_(None) & (row.failures > 0) & (row.not_before <= tx.now), row.due_at
+        )
+        ids = tx.run(waiting, of_priority=RETRY, limit=HASTENED_AT_ONCE).scalars().all()
+        tx.run(self._table.update().where(among(row.id, ids)), priority=FRESH, due_at=tx.now)
+        return len(ids) < HASTENED_AT_ONCE
 
     def _choosing(self, condition: ColumnElement[bool], order: ColumnElement[Any]) -> Executable:
         row = self._table.c
@@ -86,9 +110,6 @@ class Queue:
         return (
             tx.run(self._mark, rows=ids, lease=new_id(), due_at=tx.now + LEASE_SECONDS).all() if ids else ()
         )
-
-    def _update(self, tx: Transaction, leases: Leases, **values: object) -> None:
-        tx.run_many(self._held, [{"row": id, "held": lease, **values} for id, lease in leases.items()])
 
 
 class Watch:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Select, or_, select
+from sqlalchemy import ColumnElement, Select, or_, select
 
 from gateway.store.among import among
 from gateway.store.database import Record, Transaction
@@ -101,18 +101,34 @@ def get_receipt(tx: Transaction, id: int) -> Record | None:
 
 
 def list_events(tx: Transaction, window: Window, types: Collection[str] | None) -> Found:
-    query = select(events.c.position, events.c.body).order_by(events.c.position.desc()).limit(window.limit)
-    if window.source:
-        query = query.where(events.c.source == searchable(window.source))
-    if types is not None:
-        query = query.where(events.c.type.in_(types))
-    if window.since is not None:
-        query = query.where(events.c.created_at >= window.since)
-    if window.until is not None:
-        query = query.where(events.c.created_at < window.until)
+    query = select(events.c.position, events.c.body).where(*events_in(window, types))
     if window.before is not None:
         query = query.where(events.c.position < window.before)
-    return tx.run(query).all()
+    return tx.run(query.order_by(events.c.position.desc()).limit(window.limit)).all()
+
+
+def events_in(window: Window, types: Collection[str] | None) -> list[ColumnElement[bool]]:
+    conditions = []
+    if window.source:
+        conditions.append(events.c.source == searchable(window.source))
+    if types is not None:
+        conditions.append(events.c.type.in_(types))
+    if window.since is not None:
+        conditions.append(events.c.created_at >= window.since)
+    if window.until is not None:
+        conditions.append(events.c.created_at < window.until)
+    return conditions
+
+
+def subjects_named(tx: Transaction, reference: str) -> set[int]:
+    """By an event's `subject`, or by any of their ids."""
+    kind, _, id = reference.partition("/")
+    by_name = subjects.c.kind == searchable(kind), subjects.c.provider_id == searchable(id)
+    return _values(
+        tx,
+        select(subjects.c.id).where(*by_name),
+        select(subjects.c.id).where(_named(subjects, searchable(reference))),
+    )
 
 
 def follow(tx: Transaction, reference: str) -> Trail:
@@ -124,9 +140,8 @@ def follow(tx: Transaction, reference: str) -> Trail:
         select(receipts.c.id).where(receipts.c.reference == key),
         *(select(table.c.receipt_id).where(_named(table, key)) for table in _CLAIMS),
     )
-    named_subjects = _values(
+    named_subjects = subjects_named(tx, reference) | _values(
         tx,
-        select(subjects.c.id).where(_named(subjects, key)),
         select(events.c.subject_id).where(events.c.id == key),
         *(select(table.c.subject_id).where(table.c.receipt_id.in_(named_receipts)) for table in _CLAIMS),
     )

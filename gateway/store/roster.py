@@ -6,14 +6,16 @@ from typing import Literal
 
 import msgspec
 from msgspec.structs import asdict
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from gateway.config.settings import Consumer, Source
 from gateway.model.event import Subscription
-from gateway.store import deliveries
-from gateway.store.database import Transaction
+from gateway.store import deliveries, feed
+from gateway.store.database import Record, Transaction
 from gateway.store.ids import new_id
 from gateway.store.tables import actions, consumers, counters, sources
+
+_CONSUMER = select(consumers).where(consumers.c.name == bindparam("name"))
 
 
 def add_sources(tx: Transaction, configured: Collection[Source]) -> None:
@@ -28,12 +30,24 @@ def add_sources(tx: Transaction, configured: Collection[Source]) -> None:
 def enrol(tx: Transaction, source_names: Collection[str], configured: Collection[Consumer]) -> None:
     """Make the rows match the configuration. Whoever left it keeps its row and its work."""
     tx.run(sources.update().values(configured=sources.c.name.in_(source_names)))
-    tx.run(consumers.update(), pushed=False)
-    for consumer in configured:
-        subscription = msgspec.json.encode(Subscription(consumer.events, consumer.sources))
-        values = {"subscription": subscription, "pushed": consumer.url is not None}
-        if not tx.run(consumers.update().where(consumers.c.name == consumer.name), **values).rowcount:
-            tx.run(consumers.insert(), name=consumer.name, paused=False, **values)
+    tx.run(consumers.update(), pushed=False, configured=False)
+    head = feed.head(tx, hold=True)
+    for each in configured:
+        subscription = msgspec.json.encode(Subscription(each.events, each.sources))
+        values = {"subscription": subscription, "pushed": each.url is not None, "configured": True}
+        if not tx.run(consumers.update().where(consumers.c.name == each.name), **values).rowcount:
+            tx.run(
+                consumers.insert(), name=each.name, paused=False, starts_after=head, read_until=head, **values
+            )
+
+
+def consumer(tx: Transaction, name: str) -> tuple[Record, Subscription]:
+    row = tx.run(_CONSUMER, name=name).one()
+    return row, subscription_of(row)
+
+
+def subscription_of(row: Record) -> Subscription:
+    return msgspec.json.decode(row.subscription, type=Subscription)
 
 
 def first_runs(tx: Transaction) -> dict[str, float]:
@@ -52,7 +66,7 @@ def set_paused(tx: Transaction, consumer: str, paused: bool) -> None:
     tx.run(consumers.update().where(consumers.c.name == consumer), paused=paused)
     if not paused:
         deliveries.queue(consumer).hasten(tx)
-        tx.topics.add(deliveries.topic(consumer))
+        deliveries.queue(consumer).nudge(tx)
 
 
 def record_action(tx: Transaction, actor: str, action: str, target: str) -> None:

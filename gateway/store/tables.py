@@ -40,7 +40,7 @@ def _sparse(table: str, column: str) -> Index:
 
 def _queue_columns() -> list[Column[Any]]:
     return [
-        # 0 is fresh work. Higher numbers get a small share of the calls.
+        # 0 is fresh work. Retries and bulk work each get a small share of the calls.
         _required("priority", Integer),
         # While leased, this is when the lease runs out. NULL is not due at all.
         Column("due_at", Double),
@@ -86,7 +86,11 @@ consumers = Table(
     _required("subscription", LargeBinary),
     # Does it get deliveries? Not without a url, nor once it has left the configuration.
     _required("pushed", Boolean),
+    _required("configured", Boolean),
     _required("paused", Boolean),
+    # Positions in the feed: where its own begins, and its last cursor.
+    _required("starts_after", BigInteger),
+    _required("read_until", BigInteger),
 )
 
 # What changes about a receipt.
@@ -242,6 +246,7 @@ events = Table(
     Index("events_one_per_id", "id", unique=True),
     Index("events_one_per_sequence", "subject_id", "sequence", unique=True),
     Index("events_created", "created_at"),
+    Index("events_type", "type", "position", "source"),
 )
 
 # Taking positions from this row locks it until the commit, which a sequence would not.
@@ -257,13 +262,17 @@ deliveries = Table(
     _required("consumer", Text),
     _required("position", Id),
     Column("subject_id", Id),
-    # pending or delivered. Of a subject's pending deliveries, only the first is due.
+    # pending, delivered or skipped. Of a subject's pending deliveries, only the first is due.
     _required("state", Text),
     _required("created_at", Double),
     *_queue_columns(),
     Index("deliveries_one_per_event", "position", "consumer", unique=True),
     _partial("deliveries_due", "consumer", "priority", "due_at", where="due_at IS NOT NULL"),
-    _partial("deliveries_pending", "consumer", "subject_id", "position", where="state = 'pending'"),
+    _partial(
+        "deliveries_pending", "consumer", "subject_id", "position", "created_at", where="state = 'pending'"
+    ),
+    # For lists alone: spelled so, no planner takes it for a worker's query.
+    _partial("deliveries_undelivered", "state", "id", where="state || '' <> 'delivered'"),
 )
 
 attempts = Table(

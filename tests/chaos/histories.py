@@ -22,13 +22,17 @@ def history(random, provider, drop):
             ("succeed", {}),
             *([] if provider == "celcoin" else afterlife(random, provider, cents, payout)),
         ]
-    new = NewPayment(provider, Decimal(cents) / 100, payout=payout, **trouble(random, drop, last=False))
+    new = NewPayment(provider, Decimal(cents) / 100, payout=payout, **trouble(random, drop, prompt=False))
     return new, [
         (
             action,
             Step(
                 **options,
-                **trouble(random, drop * can_be_lost(provider, action, options), number == len(steps)),
+                **trouble(
+                    random,
+                    drop * can_be_lost(provider, action, options),
+                    number == len(steps) or "lie" in options,
+                ),
             ),
         )
         for number, (action, options) in enumerate(steps, 1)
@@ -54,10 +58,10 @@ def afterlife(random, provider, cents, payout):
     return steps
 
 
-def trouble(random, drop, last):
+def trouble(random, drop, prompt):
     return {
         "drop": random.random() < drop,
         "repeat": random.choice([1, 1, 1, 1, 2, 3]),
-        "late": not last and random.random() < 0.15,
+        "late": not prompt and random.random() < 0.15,
         "lag": random.choice([0, 0, 0, 0.3, 2]),
     }

@@ -39,6 +39,6 @@ sometimes(Confirm, "call", 0.3, trust_the_webhook)
 # It forgets what it has released, and holds back no event for an earlier one.
 subject.Subject._released = False
 subject.event_id = lambda *_: f"evt_{random.getrandbits(64):x}"
-deliveries._BUSY_SUBJECTS = deliveries._BUSY_SUBJECTS.limit(0)
+deliveries.pending_of = lambda *_: ()
 
 main()

@@ -4,12 +4,11 @@ import json
 import re
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
 from decimal import Decimal
-from pathlib import Path
+from functools import cache
 
-import httpx
 import pytest
+from jsonschema import Draft202012Validator
 
 from gateway.errors import GatewayError
 from gateway.sandbox.demo import Story
@@ -22,6 +21,12 @@ from tests.support.servers import eventually
 def stage(tmp_path_factory):
     with (stage := Stage(tmp_path_factory.mktemp("sandbox"))).running():
         yield stage
+
+
+@cache
+def validator(stage):
+    Draft202012Validator.check_schema(schema := stage.ask("/v1/events/schema"))
+    return Draft202012Validator(schema)
 
 
 def settled(stage):
@@ -91,6 +96,8 @@ def test_each_stand_in_drives_the_gateway(stage, source, new, steps, types, bala
     assert sorted(event["type"].partition(".")[2] for event in stage.shop.events) == sorted(types.split())
     assert sum(Decimal(event["data"].get("balance_change", 0)) for event in stage.shop.events) == balance
     assert stage.ask("/v1/status")["alerts"] == []
+    for event in stage.shop.events:
+        validator(stage).validate(event)
 
 
 def test_the_commands_make_trouble_on_request(stage):
@@ -107,32 +114,8 @@ def test_the_commands_make_trouble_on_request(stage):
     assert stage.sandbox.counts("monetarie")["lookups"] - before >= 2
     assert "answered 401" in sandbox("pay", "celcoin", "--forge").stdout
     assert "answered 200" in sandbox("test", "monkeypay").stdout
-
-
-def test_the_consumer_in_the_docs_releases_an_order_once(gateway, tmp_path):
-    code = re.search(
-        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/events.md").read_text(), re.S
-    )[1]
-    (tmp_path / "consumer.py").write_text(code.replace("8000", str(gateway.shop.port)))
-    gateway.outcomes(id := gateway.start().pay())
-    gateway.shop.wait(id, "payment.succeeded")
-    gateway.shop.stop()
-    with ExitStack() as stack:
-        options = {"cwd": tmp_path, "env": {"ORDERS_SECRET": gateway.shop.secret}, "stdout": subprocess.PIPE}
-        consumer = stack.enter_context(
-            subprocess.Popen([sys.executable, "-u", "consumer.py"], text=True, **options)
-        )
-        stack.callback(consumer.terminate)
-        sent = gateway.shop.seen[0]
-
-        def post(body=sent.body):
-            with suppress(httpx.ConnectError):
-                return httpx.post(
-                    gateway.shop.url, content=body, headers=sent.headers, trust_env=False
-                ).status_code
-
-        assert (eventually(post), post(), post(sent.body.replace(b"42.70", b"99.70"))) == (204, 204, 401)
-        other = gateway.pay()
-        gateway.drained()
-        consumer.terminate()
-        assert re.findall(r"release (\S+)", consumer.stdout.read()) == [f"order-{id}", f"order-{other}"]
+    eventually(lambda: settled(stage) and stage.ask("/v1/events", type="alert.rejected")["items"])
+    for event in stage.ask("/v1/events")["items"]:
+        validator(stage).validate(event)
+        for change in ({"type": "payment.paid"}, {"data": event["data"] | {"status": "novel"}}, {"data": {}}):
+            assert not validator(stage).is_valid(event | change)

@@ -75,13 +75,15 @@ class Server:
         self.server.shutdown()
         self.server.server_close()
 
+    close = stop
+
 
 class Consumer(Server):
     """Accepts only what the standardwebhooks package verifies."""
 
-    def __init__(self, secret=CONSUMER_SECRET):
+    def __init__(self, secret=CONSUMER_SECRET, tls=None):
         self.events, self.secret = [], secret
-        super().__init__()
+        super().__init__(tls)
 
     def answer(self, request):
         self.events.append(Webhook(self.secret).verify(request.body, request.headers))

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import asyncpg
 
+from gateway.waiting import wait_up_to
+
 Driver: TypeAlias = "asyncpg.Connection[Any]"
 
 CHANNEL = "gateway"
@@ -71,8 +73,7 @@ class Notices:
                     await driver.add_listener(CHANNEL, self._hear)
                 await driver.execute("SELECT pg_notify($1, unnest($2::text[]))", CHANNEL, topics)
             await asyncio.sleep(SPACING)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), TRY_EVERY)
+            await wait_up_to(TRY_EVERY, self._wake)
 
     def _hear(self, driver: Any, sender: int, channel: str, topic: object) -> None:
         if self._ring and sender != driver.get_server_pid():

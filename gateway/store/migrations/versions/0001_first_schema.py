@@ -105,7 +105,10 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("subscription", sa.LargeBinary(), nullable=False),
         sa.Column("pushed", sa.Boolean(), nullable=False),
+        sa.Column("configured", sa.Boolean(), nullable=False),
         sa.Column("paused", sa.Boolean(), nullable=False),
+        sa.Column("starts_after", sa.BigInteger(), nullable=False),
+        sa.Column("read_until", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
@@ -136,8 +139,11 @@ def upgrade() -> None:
     op.create_index(
         "deliveries_pending",
         "deliveries",
-        ["consumer", "subject_id", "position"],
+        ["consumer", "subject_id", "position", "created_at"],
         **where("state = 'pending'"),
+    )
+    op.create_index(
+        "deliveries_undelivered", "deliveries", ["state", "id"], **where("state || '' <> 'delivered'")
     )
     op.create_table(
         "events",
@@ -155,6 +161,7 @@ def upgrade() -> None:
     op.create_index("events_created", "events", ["created_at"])
     op.create_index("events_one_per_id", "events", ["id"], unique=True)
     op.create_index("events_one_per_sequence", "events", ["subject_id", "sequence"], unique=True)
+    op.create_index("events_type", "events", ["type", "position", "source"])
     op.create_table(
         "paces",
         sa.Column("name", sa.Text(), nullable=False),
