@@ -14,7 +14,7 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import ControllerRouterHandler
 
-from gateway.admin import routes, sources
+from gateway.admin import audit, routes, sources
 from gateway.admin.access import guard
 from gateway.admin.feed import read_feed
 from gateway.config.settings import Config
@@ -46,8 +46,8 @@ def admin_app(
 
     return Litestar(
         [
-            for_roles(routes.READS, "auditor", "operator"),
-            for_roles([*routes.ACTIONS, *sources.ACTIONS], "operator"),
+            for_roles([*routes.READS, *audit.READS], "auditor", "operator"),
+            for_roles([*routes.ACTIONS, *sources.ACTIONS, *audit.ACTIONS], "operator"),
             for_roles(sources.WATCHES, "consumer", "operator"),
             for_roles([read_feed], "consumer"),
             *routes.PUBLIC,

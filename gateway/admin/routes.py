@@ -43,8 +43,8 @@ async def show_receipt(store: TheStore, id: FromPath[str]) -> receipts.ReceiptDe
 
 
 @get("/receipts/{id:str}/body", summary="A receipt's exact bytes", media_type="application/octet-stream")
-async def receipt_body(store: TheStore, id: FromPath[str]) -> Response[bytes]:
-    body = await store.read(receipts.receipt_body, id)
+async def receipt_body(store: TheStore, request: AnyRequest, id: FromPath[str]) -> Response[bytes]:
+    body = await store.write(receipts.receipt_body, id, request.state.actor)
     return Response(body, headers={"content-disposition": f'attachment; filename="{id}.bin"'})
 
 

@@ -9,7 +9,7 @@ from gateway.admin.routes import AnyRequest, TheConfig, TheStore
 from gateway.errors import BadRequest
 from gateway.operations import probe, receipts, reconcile, recovery, registration, sources, watches
 from gateway.providers.registrar import Registrations, Wanted
-from gateway.store.roster import record_action
+from gateway.store.actions import record_action
 
 
 class Sweep(Struct, forbid_unknown_fields=True):

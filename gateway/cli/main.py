@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from gateway.cli import database, deliveries, operate, run, sandbox, sources
+from gateway.cli import audit, database, deliveries, operate, run, sandbox, sources
 from gateway.cli.common import printable
 from gateway.errors import BadRequest, ConfigError, GatewayError
 
@@ -15,6 +15,7 @@ from gateway.errors import BadRequest, ConfigError, GatewayError
         *operate.COMMANDS,
         *deliveries.COMMANDS,
         *sources.COMMANDS,
+        *audit.COMMANDS,
         *database.COMMANDS,
         *sandbox.COMMANDS,
     ],

@@ -81,7 +81,12 @@ def show_receipt(id: str, path: Path, as_json: bool, body_only: bool) -> None:
     from gateway.cli import render
     from gateway.operations.receipts import receipt_body, show_receipt
 
-    receipt, body = perform(path, lambda tx: (show_receipt(tx, id), receipt_body(tx, id)))
+    def read(tx: Any) -> tuple[Any, bytes]:
+        receipt = show_receipt(tx, id)
+        needed = body_only or not (as_json or receipt.erased)
+        return receipt, receipt_body(tx, id, actor()) if needed else b""
+
+    receipt, body = perform(path, read, writes=True)
     if body_only:
         render.body(body)
     else:

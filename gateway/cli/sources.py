@@ -185,7 +185,7 @@ def _approver(yes: bool, dry_run: bool) -> Callable[[list[Change]], bool]:
 
 def _report(config: Config[Provider], action: str, name: str, outcome: Outcome, as_json: bool) -> None:
     from gateway.cli import render_sources
-    from gateway.store.roster import record_action
+    from gateway.store.actions import record_action
 
     show(outcome, as_json, lambda _: render_sources.outcome(outcome, name))
     if outcome.applied:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from gateway.config.reader import Reader, as_table, unknown
-from gateway.config.settings import Admin, Config, Consumer, Database, S, Server, Source, require
+from gateway.config.settings import Admin, Audit, Config, Consumer, Database, S, Server, Source, require
 from gateway.config.values import Secret, read_text
 from gateway.errors import ConfigError
 from gateway.model.event import EVENT_TYPES, types_matching
 
-TABLES = ("server", "admin", "database", "sources", "consumers")
+TABLES = ("server", "admin", "database", "audit", "sources", "consumers")
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
@@ -81,6 +81,9 @@ def _read(path: Path, file: dict[str, Any], providers: Mapping[str, type[S]]) ->
         server=reader.table(Server, file.get("server", {}), "server"),
         admin=reader.table(Admin, file.get("admin", {}), "admin"),
         database=reader.table(Database, database, "database"),
+        audit=reader.table(
+            Audit, {"key_file": "audit.key"} | as_table(file.get("audit", {}), "audit"), "audit"
+        ),
         sources={
             name: reader.table(_provider(table, key, providers), table, key, name=name)
             for name, key, table in _named_tables(file, "sources")

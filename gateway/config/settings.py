@@ -50,6 +50,12 @@ class Database:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Audit:
+    key_file: v.Place
+    retention: v.Interval = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Signature:
     """An HMAC scheme. Each provider is a preset, and a source can replace any part."""
 
@@ -190,5 +196,6 @@ class Config(Generic[S]):
     server: Server
     admin: Admin
     database: Database
+    audit: Audit
     sources: Mapping[str, S]
     consumers: Mapping[str, Consumer]

@@ -240,8 +240,12 @@ class _Deciding:
         if verdict.outcome != "pending":
             return verdict
         origin, overdue = waiting.claim.origin, self.now - waiting.since - self.policy.confirm_within
-        # A poll has its successor, and only a receipt needs an outcome to end on.
-        if origin and not reading.api_failed and (origin == "poll" or overdue > ASK_ON_FOR):
+        # Only a receipt needs an outcome to end on. A poll may be the last, so a garbled one is repeated.
+        if (
+            origin
+            and not reading.api_failed
+            and ((origin == "poll" and not reading.unreadable) or overdue > ASK_ON_FOR)
+        ):
             return Verdict("ignored")
         if overdue < 0 or origin == "poll":
             return verdict

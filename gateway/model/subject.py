@@ -39,6 +39,8 @@ class Subject(Struct, omit_defaults=True):
     # When it last changed while open, or was first seen settled. Its polls count from here.
     quiet_since: float = 0
     poll_at: float | None = None
+    # The fields that were erased or pruned, and are not taken in again.
+    erased: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -54,7 +56,7 @@ class Subject(Struct, omit_defaults=True):
         """The state once `seen` is taken in: the same one, if that is lag."""
         known = self.state
         order = seen.compare_version(known)
-        state = known.updated_by(seen)
+        state = known.updated_by(replace(seen, **dict.fromkeys(self.erased)) if self.erased else seen)
         if seen.status is not None and seen.rank < known.rank:
             state = replace(state, refunded_amount=seen.refunded_amount)
         state = self.with_refunds(state)

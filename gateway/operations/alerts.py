@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from gateway.errors import NotFound
 from gateway.model.times import format_optional_time, format_time
-from gateway.store import alerts, roster
+from gateway.store import alerts
+from gateway.store.actions import record_action
 from gateway.store.database import Transaction
 from gateway.store.ids import format_id, parse_id
 
@@ -46,4 +47,4 @@ def close_alert(tx: Transaction, id: str, actor: str) -> None:
     number = parse_id("alr", id)
     if number is None or not alerts.close(tx, [number]):
         raise NotFound("there is no such open alert; `gateway status` lists them")
-    roster.record_action(tx, actor, "alerts close", id)
+    record_action(tx, actor, "alerts close", id)

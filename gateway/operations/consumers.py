@@ -2,6 +2,7 @@
 
 from gateway.errors import BadRequest, GatewayError, NotFound
 from gateway.store import health, roster
+from gateway.store.actions import record_action
 from gateway.store.database import Transaction
 
 
@@ -14,4 +15,4 @@ def require_consumer(tx: Transaction, name: str, error: type[GatewayError] = Bad
 def set_paused(tx: Transaction, name: str, paused: bool, actor: str) -> None:
     require_consumer(tx, name, NotFound)
     roster.set_paused(tx, name, paused)
-    roster.record_action(tx, actor, "consumers pause" if paused else "consumers resume", name)
+    record_action(tx, actor, "consumers pause" if paused else "consumers resume", name)

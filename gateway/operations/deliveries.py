@@ -12,7 +12,9 @@ from gateway.model.times import format_optional_time, format_time
 from gateway.operations.consumers import require_consumer
 from gateway.operations.events import event_types
 from gateway.operations.paging import LARGEST_PAGE, Page, page, window
-from gateway.store import backlog, feed, health, records, roster
+from gateway.operations.sources import require_known_source
+from gateway.store import backlog, feed, records, roster
+from gateway.store.actions import record_action
 from gateway.store.database import Record, Store, Transaction
 from gateway.store.ids import format_id, parse_id
 
@@ -121,7 +123,7 @@ def _rewind(tx: Transaction, selection: Selection, choice: backlog.Choice, actor
     after = min(after, consumer.read_until)
     if not selection.dry_run:
         feed.rewind(tx, name, after)
-        roster.record_action(tx, actor, "replay", roster.describe(selection))
+        record_action(tx, actor, "replay", selection)
     note = "Its feed begins there: have it read again with no cursor."
     return Done(feed.count_unread(tx, subscription, after)[0], selection.dry_run, note)
 
@@ -154,7 +156,7 @@ async def _in_batches(
 
 async def _record(store: Store, selection: Selection, action: str, actor: str) -> None:
     if not selection.dry_run:
-        await store.write(roster.record_action, actor, action, roster.describe(selection))
+        await store.write(record_action, actor, action, selection)
 
 
 def _choice(
@@ -166,8 +168,7 @@ def _choice(
             raise BadRequest(f"{name}: it is empty; give it a value, or leave it out")
     if selection.consumer:
         require_consumer(tx, selection.consumer)
-    if selection.source and selection.source not in (known := [row.name for row in health.all_sources(tx)]):
-        raise BadRequest(f"source: use one of {', '.join(known)}")
+    require_known_source(tx, selection.source)
     if selection.state not in (None, *STATES):
         raise BadRequest(f"state: use one of {', '.join(STATES)}")
     ids = [parse_id("dlv", text) or 0 for text in selection.ids]

@@ -53,11 +53,8 @@ def _position(tx: Transaction, text: str) -> int:
     if not (match := re.fullmatch(r"cur_([0-7][0-9a-f]{15})[0-9a-f]{8}", text)):
         raise BadRequest("after: use the `next` of an earlier page, or the id of a streamed event")
     position = int(match[1], 16)
-    created_at = feed.created_at(tx, position)
-    if (position and created_at is None) or cursor(position, created_at) != text:
-        raise Gone(
-            "after: this cursor is from before a restore, or from another database; read again without it"
-        )
+    if position > feed.head(tx) or cursor(position, feed.created_at(tx, position)) != text:
+        raise Gone("after: this cursor was made untrue by a restore or by pruning; read again without it")
     return position
 
 

@@ -5,11 +5,12 @@ from typing import Any, get_args
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from gateway.errors import BadRequest, NotFound
+from gateway.errors import BadRequest, Gone, NotFound
 from gateway.model.claim import Outcome
 from gateway.model.times import format_time
 from gateway.operations.paging import Page, page
 from gateway.store import records
+from gateway.store.actions import record_action
 from gateway.store.database import Transaction
 from gateway.store.ids import format_id, parse_id
 from gateway.store.receipts import split_headers
@@ -30,6 +31,7 @@ class ReceiptDetail(ReceiptSummary):
     # A repeated header's values are joined by commas.
     headers: dict[str, str]
     body_size: int
+    erased: bool
     socket_address: str
     client_address: str
     secret_fingerprint: str | None
@@ -59,6 +61,7 @@ def show_receipt(tx: Transaction, id: str) -> ReceiptDetail:
         query=row.query.decode("latin-1"),
         headers={name: ", ".join(values) for name, values in headers.items()},
         body_size=len(row.body),
+        erased=row.erased,
         socket_address=row.socket_address,
         client_address=row.client_address,
         secret_fingerprint=row.secret_fingerprint,
@@ -67,8 +70,12 @@ def show_receipt(tx: Transaction, id: str) -> ReceiptDetail:
     )
 
 
-def receipt_body(tx: Transaction, id: str) -> bytes:
-    return bytes(_find(tx, id).body)
+def receipt_body(tx: Transaction, id: str, actor: str) -> bytes:
+    """It holds a payer's details, so reading it goes on record."""
+    if (row := _find(tx, id)).erased:
+        raise Gone("its body was erased at the request of a person whom it named")
+    record_action(tx, actor, "receipts body", id)
+    return bytes(row.body)
 
 
 def summarize(row: Any) -> ReceiptSummary:

@@ -20,6 +20,7 @@ from gateway.providers.api import ApiClient, Lookup
 from gateway.providers.listing import Listing, Span
 from gateway.providers.provider import Provider
 from gateway.store import claims, roster
+from gateway.store.actions import record_action
 from gateway.store.database import Store, Transaction
 from gateway.store.subjects import Subjects
 
@@ -72,7 +73,7 @@ async def reconcile(
         policy.start_at,
         progress,
     )
-    await store.write(roster.record_action, actor, "reconcile", f"{source.name} since {run.report.since}")
+    await store.write(record_action, actor, "reconcile", f"{source.name} since {run.report.since}")
     async with connected(source, store) as api:
         # A lane of its own, so that it works while the gateway is down.
         stopping = asyncio.Event()

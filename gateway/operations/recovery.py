@@ -13,7 +13,8 @@ from gateway.operations.receipts import require_outcome
 from gateway.operations.sources import named
 from gateway.pipeline import intake
 from gateway.providers.provider import Provider
-from gateway.store import checks, claims, receipts, records, roster
+from gateway.store import checks, claims, receipts, records
+from gateway.store.actions import record_action
 from gateway.store.database import Store, Transaction
 from gateway.store.ids import parse_id
 
@@ -127,7 +128,7 @@ async def _recover(
 
     sources = [named(config, selection.source)] if selection.source else config.sources.values()
     if not selection.dry_run:
-        await store.write(roster.record_action, actor, f"receipts {action}", roster.describe(selection))
+        await store.write(record_action, actor, f"receipts {action}", selection)
     for source in sources:
         after = -1
         while after:

@@ -9,14 +9,20 @@ from gateway.pacer import Book
 from gateway.providers.api import ApiClient, ApiFailure
 from gateway.providers.document import Unreadable
 from gateway.providers.provider import Provider
-from gateway.store import paces
-from gateway.store.database import Store
+from gateway.store import health, paces
+from gateway.store.database import Store, Transaction
 
 
 def named(config: Config[Provider], name: str) -> Provider:
     if name not in config.sources:
         raise NotFound(f"there is no such source; there are: {', '.join(config.sources) or 'none'}")
     return config.sources[name]
+
+
+def require_known_source(tx: Transaction, name: str | None) -> None:
+    """As a filter, one that has left the configuration will do."""
+    if name and name not in (known := [row.name for row in health.all_sources(tx)]):
+        raise BadRequest(f"source: use one of {', '.join(known)}")
 
 
 def confirming(config: Config[Provider], name: str) -> Provider:

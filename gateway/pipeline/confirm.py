@@ -112,7 +112,7 @@ class _Batch:
         digest = _digest(asked)
         # A poll that finds nothing is no evidence of anything.
         telling = digest != check.last_answers and (decision.alerts or any(each.receipt for each in waiting))
-        reading_id = self._keep(check, asked) if decision.events or telling else None
+        reading_id = self._keep(check, asked, decision) if decision.events or telling else None
         self.events += [
             events.NewEvent(each, self.subjects.ids[each.subject], reading_id) for each in decision.events
         ]
@@ -142,15 +142,22 @@ class _Batch:
         events.publish(self.tx, self.events)
         alerts.raise_all(self.tx, self.alerts)
 
-    def _keep(self, check: Any, asked: Asked) -> int | None:
+    def _keep(self, check: Any, asked: Asked, decision: Decision) -> int | None:
         """Returns the id of the last answer, which is the reading."""
-        id = None
+        id, subject_id = None, next((self.subjects.ids[name] for name in reversed(decision.subjects)), None)
         for exchange in asked.exchanges:
             id, answer = new_id(), exchange.answer
             body = answer.body if answer.ok else answer.body[:2048]
             self.readings.append(
                 checks.StoredReading(
-                    id, check.id, self.source, answer.started_at, exchange.path, answer.status or 0, body
+                    id,
+                    check.id,
+                    subject_id,
+                    self.source,
+                    answer.started_at,
+                    exchange.path,
+                    answer.status or 0,
+                    body,
                 )
             )
         return id

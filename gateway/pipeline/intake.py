@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 import structlog
 from msgspec.structs import replace
@@ -77,7 +78,7 @@ def parse(tx: Transaction, source: Provider, ids: Sequence[int]) -> None:
         claims.ask(tx, source.name, source.provider, hints)
 
 
-def as_request(receipt: receipts.Unparsed) -> Request:
+def as_request(receipt: Any) -> Request:
     return Request(receipts.split_headers(receipt.headers), receipt.query, receipt.body, receipt.received_at)
 
 

@@ -16,6 +16,7 @@ from gateway.pipeline.lane import Lane
 from gateway.pipeline.monitor import run_monitor
 from gateway.pipeline.poll import Poll
 from gateway.pipeline.sweep import Sweep
+from gateway.pipeline.upkeep import run_pruner, run_sealer
 from gateway.providers.provider import Provider
 from gateway.store import checks, paces, receipts, roster, sweeps
 from gateway.store.database import Store, Transaction
@@ -77,7 +78,10 @@ async def _lanes_of(store: Store, source: Provider, clients: AsyncExitStack) -> 
 async def deliver_all(config: Config[Provider], pulse: Pulse, store: Store, stopping: asyncio.Event) -> None:
     lanes = [Deliver(store, consumer) for consumer in config.consumers.values() if consumer.url]
     await asyncio.gather(
-        run_lanes(store, lanes, stopping, pulse), run_monitor(store, config.consumers, stopping)
+        run_lanes(store, lanes, stopping, pulse),
+        run_monitor(store, config.consumers, stopping),
+        run_sealer(store, stopping),
+        run_pruner(store, config.audit.retention, stopping),
     )
 
 

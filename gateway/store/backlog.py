@@ -82,10 +82,11 @@ def skip(tx: Transaction, consumer: str, chosen: Sequence[Record]) -> None:
 def replay(tx: Transaction, consumer: str, chosen: Sequence[Record]) -> None:
     """Each has an event's `position` and `subject_id`. One that is waiting already stays as it is."""
     feed.head(tx, hold=True)
+    unpruned = select(events.c.position).where(among(events.c.position, [each.position for each in chosen]))
+    positions = set(tx.run(unpruned).scalars())
+    chosen = [each for each in chosen if each.position in positions]
     row = deliveries.c
-    query = select(row.position, row.id, row.state).where(
-        among(row.position, [each.position for each in chosen])
-    )
+    query = select(row.position, row.id, row.state).where(among(row.position, positions))
     stored = {each.position: each for each in tx.run(query.where(row.consumer == consumer))}
     new, again = [], []
     for number, event in enumerate(chosen):

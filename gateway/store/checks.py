@@ -8,11 +8,12 @@ from msgspec.structs import asdict, astuple
 from sqlalchemy import bindparam, case, select
 
 from gateway.model.claim import Claim
+from gateway.store import seals
 from gateway.store.among import among
 from gateway.store.database import Transaction
 from gateway.store.ids import new_id
 from gateway.store.queue import FRESH, Queue, fresh
-from gateway.store.tables import checks, readings
+from gateway.store.tables import checks
 
 
 class Via(IntEnum):
@@ -37,6 +38,7 @@ class NextLook(Struct, gc=False):
 class StoredReading(Struct, gc=False):
     id: int
     check_id: int
+    subject_id: int | None
     source: str
     started_at: float
     path: str
@@ -105,4 +107,4 @@ def end(tx: Transaction, ids: Sequence[int]) -> None:
 
 
 def add_readings(tx: Transaction, new: Sequence[StoredReading]) -> None:
-    tx.insert(readings, [astuple(reading) for reading in new])
+    seals.insert_sealed(tx, seals.READING, [astuple(reading) for reading in new])

@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import bindparam, select
 
 from gateway.model.event import Event, Subscription
-from gateway.store import deliveries
+from gateway.store import deliveries, seals
 from gateway.store.database import Transaction
-from gateway.store.tables import consumers, counters, events
+from gateway.store.tables import consumers, counters
 
 TOPIC = "events"
 
@@ -37,7 +38,7 @@ def publish(tx: Transaction, new: Sequence[NewEvent]) -> None:
     last = tx.run(_TAKE_POSITIONS, count=len(new)).scalar_one()
     tx.topics.add(TOPIC)
     placed = list(enumerate(new, last - len(new) + 1))
-    tx.insert(events, [_row(position, each, tx.now) for position, each in placed])
+    seals.insert_sealed(tx, seals.EVENT, [_row(position, each, tx.now) for position, each in placed])
     for consumer, subscription in tx.run(_SUBSCRIBERS).all():
         wants = msgspec.json.decode(subscription, type=Subscription).matcher()
         wanted = [
@@ -52,7 +53,7 @@ def publish(tx: Transaction, new: Sequence[NewEvent]) -> None:
     ]
 
 
-def _row(position: int, new: NewEvent, now: float) -> tuple[object, ...]:
+def _row(position: int, new: NewEvent, now: float) -> tuple[Any, ...]:
     event = new.event
     return (
         position,

@@ -1,14 +1,15 @@
 """Receipts: storing them, handing them to the worker, and the quota of rejected ones."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, bindparam, func, literal, literal_column, select, text
 
+from gateway.store import seals
 from gateway.store.among import among
-from gateway.store.database import Transaction
+from gateway.store.database import Record, Transaction
 from gateway.store.ids import searchable
 from gateway.store.tables import receipts, rejections, requests
 
@@ -83,10 +84,12 @@ def add(tx: Transaction, batch: Sequence[Receipt]) -> None:
         id, reason = each.id, each.rejected_for
         outcome = "rejected" if reason else "pending"
         parsed, ending = bool(reason) and not each.look_up, (outcome, reason and each.explanation)
-        changing.append((id, each.source, each.size, parsed, *ending, None, None, searchable(each.reference)))
+        changing.append(
+            (id, each.source, each.size, parsed, *ending, None, None, searchable(each.reference), None)
+        )
         verdict = each.received_at, hashlib.sha256(each.body).digest(), each.secret_fingerprint, reason
         origin = each.socket_address, each.client_address
-        fixed.append((id, *verdict, *origin, each.path, each.query, each.headers, each.body))
+        fixed.append((id, *verdict, *origin, each.path, each.query, each.headers, False, each.body))
     tx.insert(receipts, changing)
     tx.insert(requests, fixed)
     tx.topics.update(
@@ -130,11 +133,12 @@ _OLDEST_UNPARSED = (
     .with_for_update(skip_locked=True)
 )
 _REQUESTS = (
-    select(*requests.c["receipt_id", "received_at", "query", "headers", "body"], receipts.c.outcome)
-    .join(receipts, receipts.c.id == requests.c.receipt_id)
+    seals.RECEIPT.select()
+    .add_columns(receipts.c.outcome)
     .where(among(requests.c.receipt_id, "ids"))
     .order_by(requests.c.receipt_id)
 )
+_MARK_SEALED = receipts.update().where(among(receipts.c.id, "ids"))
 _MARK_PARSED = (
     receipts.update()
     .where(among(receipts.c.id, "ids"), receipts.c.parsed.is_(False))
@@ -159,11 +163,24 @@ def up_to(limit_bytes: int, ids_and_sizes: Iterable[Any]) -> list[int]:
 
 def take(tx: Transaction, ids: Sequence[int]) -> list[Unparsed]:
     """Marks them as parsed, and returns those that were not yet."""
-    return load(tx, tx.run(_MARK_PARSED, ids=ids).scalars().all() if ids else ())
+    rows = _load(tx, tx.run(_MARK_PARSED, ids=ids).scalars().all() if ids else ())
+    # Here rather than at the edge, which thus does no work for it.
+    if new := [row[:-2] for row in rows if row[-2] is None and row[-1] != "rejected"]:
+        tx.run(_MARK_SEALED, ids=[row[0] for row in new], seal_id=seals.seal(tx, seals.RECEIPT, new))
+    return list(map(_unparsed, rows))
 
 
 def load(tx: Transaction, ids: Sequence[int]) -> list[Unparsed]:
-    return [Unparsed(*row) for row in tx.run(_REQUESTS, ids=ids)] if ids else []
+    return list(map(_unparsed, _load(tx, ids)))
+
+
+def _load(tx: Transaction, ids: Sequence[int]) -> Sequence[Record]:
+    return tx.run(_REQUESTS, ids=ids).all() if ids else ()
+
+
+def _unparsed(row: Record) -> Unparsed:
+    id, received_at, *_, query, headers, body, _, _, _, outcome = row
+    return Unparsed(id, received_at, query, headers, body, outcome)
 
 
 def reopen(tx: Transaction, ids: Sequence[int]) -> None:
@@ -176,19 +193,26 @@ def reopen(tx: Transaction, ids: Sequence[int]) -> None:
 
 
 def accept(tx: Transaction, fingerprints: Mapping[int, str | None]) -> list[int]:
-    """Take rejected receipts out of their quota, with the secret that matches. Returns those still there."""
+    """Give rejected receipts the secret that matches. Returns those that are still there."""
+    ids = leave_quota(tx, fingerprints.keys())
+    for id in ids:
+        tx.run(requests.update().where(requests.c.receipt_id == id), secret_fingerprint=fingerprints[id])
+    return ids
+
+
+def leave_quota(tx: Transaction, ids: Collection[int]) -> list[int]:
+    """Returns those of them that were in it."""
     found = (
         select(receipts.c.id, receipts.c.source, receipts.c.size, requests.c.rejected_for)
         .join(requests, requests.c.receipt_id == receipts.c.id)
-        .where(among(receipts.c.id, fingerprints.keys()), receipts.c.outcome == "rejected")
+        .where(among(receipts.c.id, ids), receipts.c.outcome.concat("") == "rejected")
     )
     # First, as in add_rejected, so that none of them is being evicted.
     tx.run(select(rejections).order_by(rejections.c.source, rejections.c.reason).with_for_update())
     rows, quota = tx.run(found).all(), rejections.c
-    for id, source, size, reason in rows:
+    for _, source, size, reason in rows:
         freed = rejections.update().values(kept=quota.kept - 1, kept_bytes=quota.kept_bytes - size)
         tx.run(freed.where(quota.source == source, quota.reason == reason))
-        tx.run(requests.update().where(requests.c.receipt_id == id), secret_fingerprint=fingerprints[id])
     return [row.id for row in rows]
 
 

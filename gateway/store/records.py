@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Select, or_, select
+from sqlalchemy import ColumnElement, Select, select, union_all
 
 from gateway.store.among import among
 from gateway.store.database import Record, Transaction
-from gateway.store.ids import first_id_at, parse_id, searchable
+from gateway.store.ids import LARGEST, first_id_at, parse_id, searchable
 from gateway.store.receipts import outcome_is
 from gateway.store.tables import (
     alert_cases,
@@ -70,6 +70,7 @@ def receipts_after(
 ) -> Found:
     """Ids and sizes, oldest first."""
     query = _receipts_in(window, outcome).with_only_columns(receipts.c.id, receipts.c.size)
+    query = query.where(~requests.c.erased)
     if ids is not None:
         query = query.where(among(receipts.c.id, ids))
     return tx.run(query.where(receipts.c.id > after).order_by(receipts.c.id)).all()
@@ -127,53 +128,65 @@ def subjects_named(tx: Transaction, reference: str) -> set[int]:
     return _values(
         tx,
         select(subjects.c.id).where(*by_name),
-        select(subjects.c.id).where(_named(subjects, searchable(reference))),
+        *(select(subjects.c.id).where(named) for named in _named(subjects, searchable(reference))),
     )
 
 
-def follow(tx: Transaction, reference: str) -> Trail:
-    """Everything about the subjects and receipts that any kind of id names."""
+def position_at(tx: Transaction, at: float) -> int:
+    """Of the first event since then."""
+    first = select(events.c.position).where(events.c.created_at >= at).order_by(events.c.created_at).limit(1)
+    return tx.run(first).scalar() or LARGEST
+
+
+def keys_about(tx: Transaction, reference: str, most: int | None) -> tuple[Found, dict[str, list[int]]]:
+    """The subjects that any kind of id names, and the keys of their latest receipts, readings and events."""
     key = searchable(reference)
     named_receipts = _values(
         tx,
         select(receipts.c.id).where(receipts.c.id == parse_id("rcp", reference)),
         select(receipts.c.id).where(receipts.c.reference == key),
-        *(select(table.c.receipt_id).where(_named(table, key)) for table in _CLAIMS),
+        *(select(table.c.receipt_id).where(named) for table in _CLAIMS for named in _named(table, key)),
     )
     named_subjects = subjects_named(tx, reference) | _values(
         tx,
         select(events.c.subject_id).where(events.c.id == key),
-        *(select(table.c.subject_id).where(table.c.receipt_id.in_(named_receipts)) for table in _CLAIMS),
+        *(select(table.c.subject_id).where(among(table.c.receipt_id, named_receipts)) for table in _CLAIMS),
     )
-    found = _with_linked(tx, named_subjects)
+    found = with_linked(tx, named_subjects)
     ids = [subject.id for subject in found]
     their_claims = [
         claim
         for table in _CLAIMS
-        for claim in _all(
-            tx,
-            select(*table.c["id", "receipt_id", "check_id"]).where(
-                table.c.subject_id.in_(ids) | table.c.receipt_id.in_(named_receipts)
-            ),
-        )
+        for chosen in (among(table.c.subject_id, ids), among(table.c.receipt_id, named_receipts))
+        for claim in tx.run(select(table.c.receipt_id, table.c.check_id).where(chosen))
     ]
-    their_receipts = named_receipts | {claim.receipt_id for claim in their_claims}
-    their_events = _all(tx, select(events).where(events.c.subject_id.in_(ids) | (events.c.id == key)))
-    their_readings = or_(
-        readings.c.check_id.in_({claim.check_id for claim in their_claims}),
-        readings.c.id.in_({event.reading_id for event in their_events}),
+    their_events = [
+        event
+        for chosen in (among(events.c.subject_id, ids), events.c.id == key)
+        for event in tx.run(select(events.c.position, events.c.reading_id).where(chosen))
+    ]
+    asked = select(readings.c.id).where(
+        among(readings.c.check_id, {claim.check_id for claim in their_claims})
     )
-    positions = [event.position for event in their_events]
-    their_deliveries = _all(tx, select(deliveries).where(deliveries.c.position.in_(positions)))
+    keys = {
+        "receipt": named_receipts | {claim.receipt_id for claim in their_claims},
+        "reading": _values(tx, asked) | {event.reading_id for event in their_events},
+        "event": {event.position for event in their_events},
+    }
+    return found, {kind: sorted(filter(None, values))[-(most or 0) :] for kind, values in keys.items()}
+
+
+def follow(tx: Transaction, reference: str) -> Trail:
+    found, keys = keys_about(tx, reference, MOST)
+    their_deliveries = _all(tx, select(deliveries).where(among(deliveries.c.position, keys["event"])))
+    their_attempts = among(attempts.c.delivery_id, [each.id for each in their_deliveries])
     return Trail(
         subjects=found,
-        receipts=_all(tx, _RECEIPTS.where(receipts.c.id.in_(their_receipts))),
-        readings=_all(tx, select(readings).where(their_readings)),
-        events=their_events,
+        receipts=_all(tx, _RECEIPTS.where(among(receipts.c.id, keys["receipt"]))),
+        readings=_all(tx, select(readings).where(among(readings.c.id, keys["reading"]))),
+        events=_all(tx, select(events).where(among(events.c.position, keys["event"]))),
         deliveries=their_deliveries,
-        attempts=_all(
-            tx, select(attempts).where(attempts.c.delivery_id.in_([each.id for each in their_deliveries]))
-        ),
+        attempts=_all(tx, select(attempts).where(their_attempts)),
     )
 
 
@@ -182,31 +195,33 @@ def alerts_about(tx: Transaction, names: Collection[str]) -> Found:
     return _all(tx, select(alerts).where(alerts.c.id.in_(cases)))
 
 
-def _with_linked(tx: Transaction, ids: Collection[int]) -> Found:
+def with_linked(tx: Transaction, ids: Collection[int]) -> Found:
     """A payment brings its consent, disputes and holds, and they bring it."""
-    found = _all(tx, select(subjects).where(subjects.c.id.in_(ids)))
+    row = subjects.c
+    found = tx.run(select(subjects).where(among(row.id, ids))).all()
     payment_ids = {subject.payment_id or subject.provider_id for subject in found}
     unnamed = {each.end_to_end_id for each in found if each.kind in _ABOUT_PAYMENTS and not each.payment_id}
-    linked = or_(
-        subjects.c.id.in_(ids),
-        subjects.c.provider_id.in_(payment_ids),
-        subjects.c.payment_id.in_(payment_ids),
-        subjects.c.end_to_end_id.in_(unnamed),
-        subjects.c.end_to_end_id.in_({each.end_to_end_id for each in found})
-        & subjects.c.kind.in_(_ABOUT_PAYMENTS),
+    links = (
+        among(row.provider_id, payment_ids),
+        among(row.payment_id, payment_ids),
+        among(row.end_to_end_id, unnamed),
+        among(row.end_to_end_id, {each.end_to_end_id for each in found}) & row.kind.in_(_ABOUT_PAYMENTS),
     )
     providers = {subject.provider for subject in found}
-    return [subject for subject in _all(tx, select(subjects).where(linked)) if subject.provider in providers]
+    linked = tx.run(union_all(*(select(subjects).where(link) for link in links)))
+    by_id = {subject.id: subject for subject in (*found, *linked) if subject.provider in providers}
+    return [by_id[id] for id in sorted(by_id)]
 
 
-def _named(table: Any, key: str | None) -> Any:
-    return or_(table.c.provider_id == key, table.c.external_id == key, table.c.end_to_end_id == key)
+def _named(table: Any, key: str | None) -> list[Any]:
+    return [table.c[name] == key for name in ("provider_id", "external_id", "end_to_end_id")]
 
 
 def _values(tx: Transaction, *queries: Select[*tuple[Any, ...]]) -> set[int]:
-    return {value for query in queries for value in tx.run(query.limit(MOST)).scalars() if value is not None}
+    """Each query has an index of its own, which an OR would not get on PostgreSQL."""
+    return set(filter(None, tx.run(union_all(*queries)).scalars()))
 
 
 def _all(tx: Transaction, query: Select[*tuple[Any, ...]]) -> Found:
     """The latest rows, oldest first. The first column is the table's key."""
-    return tx.run(query.order_by(query.selected_columns[0].desc()).limit(MOST)).all()[::-1]
+    return sorted(tx.run(query), key=lambda row: row[0])[-MOST:]

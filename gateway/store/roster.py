@@ -1,19 +1,16 @@
-"""Sources and consumers as rows, so that every process sees the same ones, and who acted on them."""
+"""Sources and consumers as rows, so that every process sees the same ones."""
 
-import logging
 from collections.abc import Collection
 from typing import Literal
 
 import msgspec
-from msgspec.structs import asdict
 from sqlalchemy import bindparam, select
 
 from gateway.config.settings import Consumer, Source
 from gateway.model.event import Subscription
 from gateway.store import deliveries, feed
 from gateway.store.database import Record, Transaction
-from gateway.store.ids import new_id
-from gateway.store.tables import actions, consumers, counters, sources
+from gateway.store.tables import consumers, counters, sources
 
 _CONSUMER = select(consumers).where(consumers.c.name == bindparam("name"))
 
@@ -67,16 +64,6 @@ def set_paused(tx: Transaction, consumer: str, paused: bool) -> None:
     if not paused:
         deliveries.queue(consumer).hasten(tx)
         deliveries.queue(consumer).nudge(tx)
-
-
-def record_action(tx: Transaction, actor: str, action: str, target: str) -> None:
-    tx.run(actions.insert(), id=new_id(), at=tx.now, actor=actor, action=action, target=target)
-    tx.logs.append((logging.INFO, action, {"target": target, "actor": actor}))
-
-
-def describe(selection: msgspec.Struct) -> str:
-    """A bulk action's filters, as its target."""
-    return msgspec.json.encode({key: value for key, value in asdict(selection).items() if value}).decode()
 
 
 def count(tx: Transaction, counter: Literal["starts", "probes"]) -> int:

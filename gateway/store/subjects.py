@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, bindparam, func, select
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, bindparam, func, select, union_all
 
+from gateway.model.person import PARTIES
 from gateway.model.polling import Polling
 from gateway.model.state import State
 from gateway.model.subject import Subject
@@ -18,14 +20,18 @@ from gateway.store.tables import subjects
 _encode = msgspec.json.Encoder().encode
 decode_subject = msgspec.json.Decoder(Subject).decode
 
-_NAMED = (
-    select(subjects.c.id, subjects.c.provider, subjects.c.known)
-    .where(
-        among(subjects.c.provider_id, "ids")
-        | among(subjects.c.end_to_end_id, "unnamed")
-        | among(subjects.c.end_to_end_id, "end_to_end_ids") & among(subjects.c.external_id, "external_ids")
+_NAMED = union_all(
+    *(
+        select(subjects.c.id, subjects.c.provider, subjects.c.known).where(*conditions)
+        for conditions in (
+            [among(subjects.c.provider_id, "ids")],
+            [among(subjects.c.end_to_end_id, "unnamed")],
+            [
+                among(subjects.c.end_to_end_id, "end_to_end_ids"),
+                among(subjects.c.external_id.concat(""), "external_ids"),
+            ],
+        )
     )
-    .order_by(subjects.c.id)
 )
 _DUE = (
     select(subjects.c.id, subjects.c.known)
@@ -57,7 +63,7 @@ class Subjects:
             end_to_end_ids=[state.end_to_end_id for state in states if state.end_to_end_id],
             external_ids=[searchable(state.external_id) for state in states if state.external_id],
         )
-        for id, stored_provider, known in found:
+        for id, stored_provider, known in sorted(set(map(tuple, found))):
             if stored_provider == provider:
                 subject = decode_subject(known)
                 self.ids[subject.name], self._stored[subject.name] = id, subject
@@ -99,6 +105,16 @@ class Subjects:
                 new.append((self.ids[name], subject.provider, state.kind, searchable(state.id), *row))
         self._tx.insert(subjects, new)
         self._tx.run_many(_UPDATE, changed)
+
+
+def forget_parties(tx: Transaction, ids: set[int | None]) -> None:
+    rows = tx.run(select(subjects.c.id, subjects.c.known).where(among(subjects.c.id, ids - {None})))
+    found = ((id, decode_subject(content)) for id, content in rows)
+    known = {id: subject for id, subject in found if not {*PARTIES} <= {*subject.erased}}
+    for subject in known.values():
+        subject.state = replace(subject.state, payer=None, payee=None)
+        subject.erased = tuple(sorted({*subject.erased, *PARTIES}))
+    tx.run_many(_UPDATE, [{"subject": id, "known": _encode(subject)} for id, subject in known.items()])
 
 
 def next_poll(source: str) -> ColumnElement[Any]:

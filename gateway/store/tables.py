@@ -108,13 +108,15 @@ receipts = Table(
     Column("first_reason", Text),
     # The provider's own event id.
     Column("reference", Text),
+    # Set when it is first mapped.
+    Column("seal_id", Id),
     Index("receipts_source", "source", "id"),
     _partial("receipts_outcome", "outcome", "source", "id", where="outcome <> 'forwarded'"),
     _partial("receipts_unparsed", "source", "id", where="NOT parsed"),
     _sparse("receipts", "reference"),
 )
 
-# What never does.
+# What only an erasure does.
 requests = Table(
     "requests",
     metadata,
@@ -129,6 +131,7 @@ requests = Table(
     _required("path", Text),
     _required("query", LargeBinary),
     _required("headers", LargeBinary),
+    _required("erased", Boolean),
     _required("body", LargeBinary),
 )
 
@@ -201,11 +204,13 @@ readings = Table(
     metadata,
     _key(),
     _required("check_id", Id),
+    Column("subject_id", Id),
     _required("source", Text),
     _required("started_at", Double),
     _required("path", Text),
     _required("status", Integer),
     _required("body", LargeBinary),
+    _required("seal_id", Id),
     Index("readings_check", "check_id"),
 )
 
@@ -243,6 +248,7 @@ events = Table(
     Column("reading_id", Id),
     _required("created_at", Double),
     _required("body", LargeBinary),
+    _required("seal_id", Id),
     Index("events_one_per_id", "id", unique=True),
     Index("events_one_per_sequence", "subject_id", "sequence", unique=True),
     Index("events_created", "created_at"),
@@ -324,4 +330,23 @@ actions = Table(
     _required("actor", Text),
     _required("action", Text),
     _required("target", Text),
+    _required("seal_id", Id),
+)
+
+# One for the records of one kind that one transaction stored.
+seals = Table(
+    "seals",
+    metadata,
+    _key(),
+    _required("kind", Text),
+    # Each record's key, salt and digest.
+    _required("entries", LargeBinary),
+    # The erasure that rewrote these records.
+    Column("cause", Id),
+    # NULL until it is chained.
+    Column("position", BigInteger),
+    Column("link", LargeBinary),
+    Column("chained_at", Double),
+    _partial("seals_one_per_position", "position", where="position IS NOT NULL", unique=True),
+    _partial("seals_unchained", "id", where="position IS NULL"),
 )

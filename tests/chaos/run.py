@@ -120,6 +120,8 @@ class Chaos:
             if late or not any(each["backlog"] for each in status["sources"] + status["consumers"]):
                 seen = await self.observe(status)
                 if not (broken := checker.violations(seen)) or late:
+                    if problem := (await self.ask("audit/verify", {"key": None}))["problem"]:
+                        broken.setdefault(7, []).append(f"the audit chain is broken: {problem}")
                     return seen, broken
             await asyncio.sleep(1 + self.world.acknowledged.total() / 10_000)
 

@@ -56,6 +56,7 @@ def test_a_copy_to_postgres_keeps_the_evidence_and_the_waiting_work(on_sqlite, p
     for id in (undelivered, unconfirmed, unparsed, done):
         eventually(lambda id=id: gateway.shop.types(id) == ["payment.succeeded"])
     assert gateway.outcomes(done, 2) == ["forwarded", "duplicate"]
+    assert gateway.run("audit", "verify").returncode == 0
 
 
 def test_a_copy_that_reads_back_changed_leaves_nothing(on_sqlite, postgres):

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.model.claim import Claim
+from gateway.model.claim import Claim, Reading
 from gateway.model.polling import Polling
 from gateway.model.state import State
 from tests.model.history import History, payment
@@ -42,6 +42,11 @@ def test_only_a_watch_releases_what_settled_before_start_at(origin, story):
     history = History(start_at=10).hear(claim)
     history.read(old)
     assert (history.story, history.waiting) == (story, [])
+
+
+@pytest.mark.parametrize("reading", [Reading(api_failed=True), Reading(unreadable=True)])
+def test_a_poll_that_got_no_proper_answer_is_repeated(reading):
+    assert History().hear(Claim(State(id="t1"), origin="poll")).decide(reading).look_again_at
 
 
 def test_a_poll_that_finds_nothing_ends_without_an_alert():

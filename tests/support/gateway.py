@@ -3,15 +3,16 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
 
 from tests.support.commands import Started, command
-from tests.support.postgres import find
+from tests.support.postgres import find, sql
 from tests.support.processes import descendants, free_port
 from tests.support.servers import CONSUMER_SECRET, Api, Consumer, eventually
 from tests.support.webhooks import SECRET, as_bytes, new_id, sign, transaction
@@ -135,6 +136,13 @@ class Gateway:
             return b"".join(each.read_bytes() for each in path.parent.glob(path.name + "*"))
         readable = os.environ | {"PGOPTIONS": "-c bytea_output=escape"}
         return subprocess.run([find("pg_dump"), url], capture_output=True, check=True, env=readable).stdout
+
+    def sql(self, statements):
+        url = self.settings["database.url"]
+        if not url.startswith("sqlite:"):
+            return sql(url, statements)
+        with closing(sqlite3.connect(self.folder / url.removeprefix("sqlite:///"))) as database:
+            return database.executescript(statements)
 
     @property
     def log(self):

@@ -37,6 +37,9 @@ class Backend(ABC):
     @abstractmethod
     async def close(self) -> None: ...
 
+    async def forget_overwritten(self) -> None:  # noqa: B027
+        """Where it can be done: leave no copy on disk of what was overwritten."""
+
     def announce(self, topics: Collection[str]) -> None:  # noqa: B027
         """Where there are other nodes: tell them that these topics have work."""
 

@@ -35,6 +35,8 @@ PRAGMAS = (
     "journal_size_limit = 67108864",
     # Statements keep their undo logs here, and they hold payers' details.
     "temp_store = MEMORY",
+    # What is deleted or erased leaves no trace in free pages.
+    "secure_delete = ON",
 )
 ROWS_PER_INSERT = 64
 
@@ -86,6 +88,15 @@ class Sqlite(Backend):
     def unavailability(self, error: BaseException) -> str | None:
         cause = _cause(error)
         return str(cause) if type(cause) in (sqlite3.OperationalError, sqlite3.DatabaseError) else None
+
+    async def forget_overwritten(self) -> None:
+        for _ in range(10):
+            async with self._turn() as connection:
+                busy = (await connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")).scalar()
+                await connection.rollback()
+            if not busy:
+                return
+        raise GatewayError(f"it is erased, but a long read keeps a copy in {self.path}-wal; run this again")
 
     def keep_others_out(self) -> None:
         self._share(fcntl.LOCK_EX, "is in use; stop the gateway first, or what it stores next would be lost")

@@ -23,6 +23,7 @@ def upgrade() -> None:
         sa.Column("actor", sa.Text(), nullable=False),
         sa.Column("action", sa.Text(), nullable=False),
         sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("seal_id", ID, nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -156,6 +157,7 @@ def upgrade() -> None:
         sa.Column("reading_id", ID, nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.Column("seal_id", ID, nullable=False),
         sa.PrimaryKeyConstraint("position"),
     )
     op.create_index("events_created", "events", ["created_at"])
@@ -172,11 +174,13 @@ def upgrade() -> None:
         "readings",
         sa.Column("id", ID, autoincrement=False, nullable=False),
         sa.Column("check_id", ID, nullable=False),
+        sa.Column("subject_id", ID, nullable=True),
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
         sa.Column("status", sa.Integer(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.Column("seal_id", ID, nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("readings_check", "readings", ["check_id"])
@@ -191,6 +195,7 @@ def upgrade() -> None:
         sa.Column("first_outcome", sa.Text(), nullable=True),
         sa.Column("first_reason", sa.Text(), nullable=True),
         sa.Column("reference", sa.Text(), nullable=True),
+        sa.Column("seal_id", ID, nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
@@ -220,9 +225,25 @@ def upgrade() -> None:
         sa.Column("path", sa.Text(), nullable=False),
         sa.Column("query", sa.LargeBinary(), nullable=False),
         sa.Column("headers", sa.LargeBinary(), nullable=False),
+        sa.Column("erased", sa.Boolean(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("receipt_id"),
     )
+    op.create_table(
+        "seals",
+        sa.Column("id", ID, autoincrement=False, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("entries", sa.LargeBinary(), nullable=False),
+        sa.Column("cause", ID, nullable=True),
+        sa.Column("position", sa.BigInteger(), nullable=True),
+        sa.Column("link", sa.LargeBinary(), nullable=True),
+        sa.Column("chained_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "seals_one_per_position", "seals", ["position"], unique=True, **where("position IS NOT NULL")
+    )
+    op.create_index("seals_unchained", "seals", ["id"], **where("position IS NULL"))
     op.create_table(
         "sources",
         sa.Column("name", sa.Text(), nullable=False),

@@ -1,0 +1,1 @@
+"""Evidence: verifying the chain, checkpoints, bundles and erasure."""
