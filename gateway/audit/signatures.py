@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from gateway.pipeline.intake import as_request
 from gateway.providers.provider import Provider
-from gateway.providers.signature import LATE, Verifier, fingerprint
+from gateway.providers.signature import LATE, Verifier
 
 Finding = Literal["valid", "outside_todays_tolerance", "secret_not_configured", "erased", "invalid"]
 
@@ -17,8 +17,8 @@ class Signatures:
     def __init__(self, sources: Iterable[Provider]) -> None:
         self._verifiers: defaultdict[str | None, list[Verifier]] = defaultdict(list)
         for source in sources:
-            for secret in (*source.secrets, *source.retired_secrets):
-                self._verifiers[fingerprint(secret)].append(source.verifier([secret]))
+            for fingerprint, verifier in source.audit_verifiers():
+                self._verifiers[fingerprint].append(verifier)
 
     def check(self, receipt: Any) -> Finding:
         if receipt.erased:

@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Literal, TypeVar
+from typing import ClassVar, Generic, Literal, TypeVar
 
 import httpx
 
@@ -57,23 +57,40 @@ class Audit:
 
 @dataclass(frozen=True, kw_only=True)
 class Signature:
-    """An HMAC scheme. Each provider is a preset, and a source can replace any part."""
+    """How a webhook proves its origin. Each provider is a preset, and a source can replace any part."""
 
-    header: str
+    scheme: Literal["hmac", "token", "basic", "standard_webhooks"] = "hmac"
+    header: str = ""
     prefix: str = ""
+    # Where a token is, if no header is named.
+    query: tuple[str, ...] = ("token", "hmac")
     algorithm: Literal["sha1", "sha256", "sha512"] = "sha256"
     encoding: Literal["hex", "base64"] = "hex"
     signed: str = "{timestamp}.{body}"
+    # Between the entries of a header that holds several signatures, or the timestamp too.
+    separator: str = ""
+    timestamp_prefix: str = ""
     timestamp_header: str = ""
     event_id_header: str = ""
 
     def __post_init__(self) -> None:
-        require(self.header, "header", "name the header that holds the signature")
         for key in ("header", "timestamp_header", "event_id_header"):
             require(HEADER_NAME.fullmatch(getattr(self, key)), key, "use letters, digits and hyphens")
+        for name in self.query:
+            require(name and HEADER_NAME.fullmatch(name), "query", "use letters, digits and hyphens")
+        if self.scheme == "token":
+            require(self.header or self.query, "header", "name the header that holds the token")
+        if self.scheme != "hmac":
+            return
+        require(self.header, "header", "name the header that holds the signature")
         require(self.signed.count("{body}") == 1, "signed", "it must hold {body} once")
         require(
-            self.timestamp_header or "{timestamp}" not in self.signed, "timestamp_header", "name the header"
+            self.separator or not self.timestamp_prefix, "separator", "missing; timestamp_prefix needs it"
+        )
+        require(
+            self.timestamp_header or self.timestamp_prefix or "{timestamp}" not in self.signed,
+            "timestamp_header",
+            'name the header, or give timestamp_prefix, or say signed = "{body}"',
         )
 
 
@@ -117,11 +134,35 @@ class Peer:
 @dataclass(frozen=True, kw_only=True)
 class Api(Peer):
     base_url: v.ApiUrl
-    client_id: v.Token
-    client_secret: v.Token
+    client_id: v.Token | None = None
+    client_secret: v.Token | None = None
+    token: v.Token | None = None
     rate_limit: float = 50.0
     concurrency: int = 64
     paths: Mapping[str, str] = field(default_factory=dict)
+    # Providers also use some of these for an id that they don't like.
+    not_found: tuple[int, ...] = (400, 404, 410, 414, 422)
+
+    # The keys that this provider signs in with.
+    CREDENTIALS: ClassVar[tuple[str, ...]] = ("client_id", "client_secret")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key in ("client_id", "client_secret", "token"):
+            cure = f"this provider takes {' and '.join(self.CREDENTIALS)} instead"
+            require(key in self.CREDENTIALS or not getattr(self, key) or not self.CREDENTIALS, key, cure)
+        for key in self.CREDENTIALS:
+            require(getattr(self, key), key, "missing; add it")
+        for status in self.not_found:
+            usable = 400 <= status < 500 and status not in (401, 429)
+            require(usable, "not_found", "use HTTP statuses from 400 to 499, but not 401 or 429")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenApi(Api):
+    """An API with a single key."""
+
+    CREDENTIALS: ClassVar[tuple[str, ...]] = ("token",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,6 +189,17 @@ class Source:
         require(
             self.api or not self.confirm, "api", "missing; add it, or trust webhooks with confirm = false"
         )
+        for key in ("secrets", "retired_secrets"):
+            for at, secret in enumerate(getattr(self, key)):
+                if self.signature.scheme == "basic":
+                    require(":" in secret, f"{key}[{at}]", 'write it as "user:password"')
+                elif self.signature.scheme == "standard_webhooks":
+                    require(v.decode_key(secret), f"{key}[{at}]", "write whsec_ and then base64")
+
+    @property
+    def scope(self) -> str:
+        """Sources with one scope share their subjects."""
+        return self.provider
 
     def warnings(self) -> Iterator[tuple[str, str]]:
         """Keys that are valid, but probably don't do what their author expects."""

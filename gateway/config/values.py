@@ -98,13 +98,17 @@ def _header_value(value: object, folder: Path) -> Hidden:
     return text
 
 
-def _signing_key(value: object, folder: Path) -> bytes:
-    encoded = _secret(value, folder).removeprefix("whsec_").rstrip("=")
+def decode_key(secret: str) -> bytes:
+    """The bytes of a Standard Webhooks secret; none if it isn't one."""
+    encoded = secret.removeprefix("whsec_").rstrip("=")
     try:
-        key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+        return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
     except ValueError:
-        key = b""
-    if not key:
+        return b""
+
+
+def _signing_key(value: object, folder: Path) -> bytes:
+    if not (key := decode_key(_secret(value, folder))):
         raise ValueError("write whsec_ and then base64, such as the output of `openssl rand -base64 32`")
     return key
 

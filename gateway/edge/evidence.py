@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from gateway.config.values import Network
+from gateway.providers.provider import Provider
+from gateway.providers.tokens import STAND_IN
 from gateway.store.receipts import join_headers
 
 REDACTED = b"[redacted]"
@@ -16,14 +18,20 @@ _is_credential = lru_cache(256)(lambda name: _CREDENTIAL.search(name) is not Non
 class Redactor:
     """Keeps credentials out of the store: by their names, and the source's own secrets wherever they are."""
 
-    def __init__(self, secrets: Sequence[str], signature_header: str) -> None:
+    def __init__(self, source: Provider) -> None:
         # A very short secret would also match inside other values.
-        self._secrets = [secret.encode() for secret in secrets if len(secret) >= 8]
-        self._signature_header = signature_header.lower().encode()
+        self._secrets = [
+            each.encode() for each in (*source.secrets, *source.retired_secrets) if len(each) >= 8
+        ]
+        self._place = place = source.token_place
+        self._token_headers = (place.header,) if place else ()
+        self._token_parameters = place.parameters if place else ()
+        self._signature_header = source.signature.header.lower().encode()
 
     def headers(self, headers: Sequence[tuple[bytes, bytes]]) -> bytes:
+        tokens, signature = self._token_headers, self._signature_header
         kept = [
-            (name, REDACTED if _is_credential(name) and name != self._signature_header else value)
+            (name, self._value(value, name in tokens, _is_credential(name) and name != signature))
             for name, value in headers
         ]
         return self._without_secrets(join_headers(kept))
@@ -33,10 +41,16 @@ class Redactor:
             return query
         pairs = (pair.partition(b"=") for pair in query.split(b"&"))
         kept = (
-            name + sign + (REDACTED if sign and _is_credential(name) else value)
+            name + sign + (sign and self._value(value, name in self._token_parameters, _is_credential(name)))
             for name, sign, value in pairs
         )
         return self._without_secrets(b"&".join(kept))
+
+    def _value(self, value: bytes, is_token: bool, is_credential: bool) -> bytes:
+        if is_token and self._place:
+            return self._place.redact(value)
+        # A sender's own imitation of a fingerprint must not pass a recheck under later settings.
+        return REDACTED if is_credential or value.startswith(STAND_IN) else value
 
     def _without_secrets(self, text: bytes) -> bytes:
         for secret in self._secrets:

@@ -72,7 +72,7 @@ class Webhook:
         self._accepted = accepted
         self._rejected = rejected
         self._verify = source.verifier(source.secrets)
-        self._redact = Redactor([*source.secrets, *source.retired_secrets], source.signature.header)
+        self._redact = Redactor(source)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         start, body = await self._handle(scope, receive)

@@ -55,11 +55,11 @@ class Claim(Struct, frozen=True, omit_defaults=True):
         name = hashlib.sha256((self.state.best_key or "").encode()).hexdigest()[:32]
         return f"{'background/' if self.origin else ''}{self.lookup or self.state.kind}/{name}"
 
-    def fingerprint(self, provider: str) -> str | None:
+    def fingerprint(self, scope: str) -> str | None:
         """Equal for repeats. None if all it says is "look again", which is never a repeat."""
         if self.outcome != "pending" or (self.state.status is None and self.state.version is None):
             return None
-        return hashlib.sha256(msgspec.json.encode((provider, self))).hexdigest()[:32]
+        return hashlib.sha256(msgspec.json.encode((scope, self))).hexdigest()[:32]
 
 
 class WaitingClaim(Struct):
@@ -82,3 +82,5 @@ class Reading(Struct, frozen=True):
     incomplete: bool = False
     # Something in the answer that should not be possible.
     mismatch: str | None = None
+    # The thing exists, but is no live money of this merchant's. `problem` says why.
+    ends: Literal["test", "ignored"] | None = None

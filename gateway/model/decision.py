@@ -25,6 +25,8 @@ class Policy(Struct, frozen=True):
     confirm_within: float
     start_at: float
     polling: Polling = Polling()
+    # What its subjects are unique within, if not the provider.
+    scope: str | None = None
 
 
 class Verdict(Struct, frozen=True):
@@ -141,7 +143,7 @@ class _Deciding:
         return None
 
     def create(self, state: State) -> Subject:
-        subject = Subject(self.policy.provider, State(state.kind, state.best_key))
+        subject = Subject(self.policy.scope or self.policy.provider, State(state.kind, state.best_key))
         return self.known.setdefault(subject.name, subject)
 
     def take_in(self, subject: Subject, seen: State, about: list[WaitingClaim], by: ConfirmedBy) -> None:
@@ -225,7 +227,7 @@ class _Deciding:
             )
 
     def finish(self, reading: Reading) -> Decision:
-        unanswered = Verdict("pending", reading.problem or "the API doesn't show it")
+        unanswered = Verdict(reading.ends or "pending", reading.problem or "the API doesn't show it")
         for each in self.claims:
             self.verdicts[each.id] = self.conclude(each, self.verdicts.get(each.id, unanswered), reading)
         if since := [each.since for each in self.claims if self.verdicts[each.id].outcome in WAITING]:

@@ -49,7 +49,9 @@ async def probe(source: Provider, id: str) -> Probe:
             )
         except ApiFailure as failure:
             credentials = failure.answer.status in (400, 401, 403)
-            cures = ["api.client_id", "api.client_secret"] if credentials else ["api.base_url", "api.paths"]
+            cures = [
+                f"api.{key}" for key in (credentials and api.settings.CREDENTIALS) or ("base_url", "paths")
+            ]
             reading, problems = Reading(), [(f"The API failed: {failure}", cures)]
     return Probe(
         [
@@ -65,14 +67,16 @@ async def _read(source: Provider, lookup: Lookup, id: str) -> Reading:
     keys: Any = [{key: id} for key in source.KEYS]
     for claim in (Claim(State(**key), source.LOOKUP) for key in keys):
         reading = await source.read(lookup, claim)
-        if reading.states or reading.unreadable:
+        if reading.states or reading.unreadable or reading.ends:
             break
     return reading
 
 
 def _gaps(source: Provider, reading: Reading) -> Iterator[tuple[str, list[str]]]:
     money = [state for state in reading.states if state.is_money]
-    if reading.unreadable or (reading.states and not money):
+    if reading.ends:
+        yield f"It would lead to no event: {reading.problem}", [reading.setting] if reading.setting else []
+    elif reading.unreadable or (reading.states and not money):
         yield f"Not all of it can be read: {reading.problem}", [reading.setting or "fields"]
     elif not money:
         yield (

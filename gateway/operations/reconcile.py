@@ -129,7 +129,7 @@ class _Run:
         missing: dict[str, Missing] = {}
         for start in range(0, len(finds), BATCH):
             batch = finds[start : start + BATCH]
-            known = Subjects(tx, self.source.provider, (find.claim.state for _, find in batch))
+            known = Subjects(tx, self.source.scope, (find.claim.state for _, find in batch))
             for id, (claim, before) in batch:
                 now = known.find(claim.state)
                 if id in reasons or (now and now.sequence > (before.sequence if before else 0)):

@@ -74,7 +74,7 @@ class Confirm(Lane[Claims, Asked]):
 
     def record(self, tx: Transaction, done: Sequence[tuple[Any, Claims, Asked]]) -> None:
         states = (state for _, waiting, asked in done for state in _states(waiting, asked))
-        batch = _Batch(tx, self.source.name, Subjects(tx, self.source.provider, states))
+        batch = _Batch(tx, self.source.name, Subjects(tx, self.source.scope, states))
         joined = claims.waiting(tx, [check.id for check, _, _ in done if check.again])
         for check, waiting, asked in done:
             # What came during the call needs another, unless it only repeats what this one answers.

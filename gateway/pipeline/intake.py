@@ -12,7 +12,7 @@ from gateway.model.alert import Alert
 from gateway.model.claim import Claim
 from gateway.model.state import State
 from gateway.providers.document import Unreadable
-from gateway.providers.provider import Provider
+from gateway.providers.provider import IGNORED, Provider
 from gateway.providers.signature import Request
 from gateway.store import alerts, checks, claims, receipts
 from gateway.store.database import Store, Transaction
@@ -75,11 +75,13 @@ def parse(tx: Transaction, source: Provider, ids: Sequence[int]) -> None:
     hints = [each.claim.as_hint() for each in late if each.claim.lookup and each.claim.outcome == "pending"]
     if hints and source.confirm:
         checks.lock(tx, source.provider)
-        claims.ask(tx, source.name, source.provider, hints)
+        claims.ask(tx, source.name, source.scope, hints)
 
 
 def as_request(receipt: Any) -> Request:
-    return Request(receipts.split_headers(receipt.headers), receipt.query, receipt.body, receipt.received_at)
+    return Request(
+        receipts.split_headers(receipt.headers), receipt.query, receipt.body, receipt.received_at, stored=True
+    )
 
 
 def _failed(receipt_id: int) -> Claim:
@@ -89,7 +91,7 @@ def _failed(receipt_id: int) -> Claim:
 
 def claims_of(source: Provider, receipt: receipts.Unparsed) -> list[claims.NewClaim]:
     try:
-        found = source.claims(as_request(receipt)) or [Claim(State(), outcome="ignored")]
+        found = source.claims(as_request(receipt)) or [IGNORED]
     except Unreadable as error:
         found = [Claim(State(), outcome="unrecognized", reason=str(error))]
     except Exception:
@@ -99,7 +101,7 @@ def claims_of(source: Provider, receipt: receipts.Unparsed) -> list[claims.NewCl
         if claim.state.kind == "test":
             # Tests all look alike, and whoever sends one wants to see it arrive.
             claim = replace(claim, state=replace(claim.state, id=format_id("rcp", receipt.id)))
-        new.append(claims.NewClaim(receipt.id, claim, claim.fingerprint(source.provider)))
+        new.append(claims.NewClaim(receipt.id, claim, claim.fingerprint(source.scope)))
     return new
 
 

@@ -29,4 +29,4 @@ class Poll(Confirm):
         """Only as many as can be asked soon, so that a backlog of polls keeps no watch waiting."""
         for name in self.polled:
             due = subjects.take_due(tx, name, self.policy.polling, room)
-            claims.ask(tx, self.source.name, self.source.provider, [subject.question for subject in due])
+            claims.ask(tx, self.source.name, self.source.scope, [subject.question for subject in due])

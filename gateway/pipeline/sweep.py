@@ -40,7 +40,7 @@ def unheard_of(
     tx: Transaction, source: Provider, start_at: float, listed: Sequence[Claim]
 ) -> list[tuple[Claim, Subject | None]]:
     """The claims that say more than is known, each with what is."""
-    known, found = Subjects(tx, source.provider, (claim.state for claim in listed)), []
+    known, found = Subjects(tx, source.scope, (claim.state for claim in listed)), []
     for claim in listed:
         state, subject = claim.state, known.find(claim.state)
         at = state.settled_at or state.occurred_at or state.created_at or start_at
@@ -51,7 +51,7 @@ def unheard_of(
 
 def ask_about(tx: Transaction, source: Provider, hints: Sequence[Claim]) -> list[int | None]:
     checks.lock(tx, source.provider)
-    return claims.ask(tx, source.name, source.provider, hints, BULK)
+    return claims.ask(tx, source.name, source.scope, hints, BULK)
 
 
 class Sweep(Lane[Job, Turned]):

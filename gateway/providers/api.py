@@ -18,8 +18,6 @@ from gateway.providers.document import Document, Unreadable
 MAX_ANSWER = 2**20
 # Of the rate limit, for polls, sweeps and watches.
 BACKGROUND_SHARE = 0.2
-# Providers also use these for an id that they don't know, or don't like.
-NOT_FOUND = (400, 404, 410, 414, 422)
 JSON = ("accept", "application/json")
 
 
@@ -138,23 +136,26 @@ class Lookup:
         self._background = background
         self.exchanges: list[Exchange] = []
 
-    async def get(self, path_name: str, key: str | None) -> Document | None:
+    async def get(
+        self, path_name: str, key: str | None, query: Mapping[str, object] | None = None
+    ) -> Document | None:
         """None if the provider has no such thing."""
         # Dots alone would climb the path, however they are encoded.
         if key is None or key in (".", "..") or len(key) > 1000:
             return None
         before, _, rest = self._api.paths[path_name].partition("{")
-        answer = await self._get(before + quote(key, safe="") + rest.partition("}")[2])
-        return None if answer.status in NOT_FOUND else self._read(answer)
+        answer = await self._get(before + quote(key, safe="") + rest.partition("}")[2], query)
+        return None if answer.status in self._api.settings.not_found else self._read(answer)
 
     async def search(self, path_name: str, query: Mapping[str, object]) -> Document:
-        path = self._api.paths[path_name]
-        answer = await self._get(path + (("&" if "?" in path else "?") + urlencode(query) if query else ""))
-        if answer.status in NOT_FOUND:
+        answer = await self._get(self._api.paths[path_name], query)
+        if answer.status in self._api.settings.not_found:
             raise ApiFailure(f"{answer.summary}; see api.paths.{path_name}", answer)
         return self._read(answer)
 
-    async def _get(self, path: str) -> Answer:
+    async def _get(self, path: str, query: Mapping[str, object] | None) -> Answer:
+        if query:
+            path += ("&" if "?" in path else "?") + urlencode(query, doseq=True)
         if self._background:
             await self._api.make_way()
         answer = await self._api.call("GET", path)

@@ -174,3 +174,6 @@ def _failure(entry: Document) -> Failure | None:
     if code is None:
         return Failure(message=message) if message else None
     return Failure(code, message, True if code.startswith(RETRIABLE) else False if code in FINAL else None)
+
+
+PROVIDER = Celcoin

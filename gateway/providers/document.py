@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import UTC, tzinfo
 from decimal import Decimal
 from typing import Any
 
@@ -135,11 +136,16 @@ class Document:
                 return abs(amount)
         raise _bad_field(names[0], "not an amount")
 
-    def time(self, *names: str) -> float | None:
+    def flag(self, *names: str) -> bool | None:
+        if (value := self._find(names)) is None or isinstance(value, bool):
+            return value
+        raise _bad_field(names[0], "neither true nor false")
+
+    def time(self, *names: str, zone: tzinfo = UTC) -> float | None:
         value = self._find(names)
         if value is None:
             return None
         try:
-            return parse_time(str(value))
+            return parse_time(str(value), zone)
         except ValueError:
             raise _bad_field(names[0], "not a time") from None

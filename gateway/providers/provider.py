@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -19,9 +19,12 @@ from gateway.providers.api import ApiClient, Grant, Lookup
 from gateway.providers.document import Unreadable, normalize, quote_word
 from gateway.providers.listing import Listing
 from gateway.providers.registrar import Registrar
-from gateway.providers.signature import HmacVerifier, Request, Verifier
+from gateway.providers.signature import HmacVerifier, Request, StandardWebhooksVerifier, Verifier, fingerprint
+from gateway.providers.tokens import TokenPlace, TokenVerifier
 
 TEST = Claim(State("test", status="received"))
+# An event that is not about money.
+IGNORED = Claim(State(), outcome="ignored")
 # The DICT's verdict on a MED, for whoever received the money.
 MED_RESULTS = {"agreed": "lost", "disagreed": "won"}
 
@@ -38,6 +41,8 @@ class Provider(Source, ABC):
     FIELDS: ClassVar[tuple[str, ...]]
     # What the provider appends to the webhook's URL.
     SUFFIXES: ClassVar[tuple[str, ...]] = ()
+    # A subclass can change what an HMAC covers.
+    HMAC: ClassVar[type[HmacVerifier]] = HmacVerifier
     # The lookup that finds a payment, and the keys that it can go by.
     LOOKUP: ClassVar[str] = "transaction"
     KEYS: ClassVar[tuple[str, ...]] = ("id", "external_id")
@@ -71,7 +76,20 @@ class Provider(Source, ABC):
         """What the API says of the claim's subject. May raise Unreadable."""
 
     def verifier(self, secrets: Sequence[str]) -> Verifier:
-        return HmacVerifier(self.signature, secrets, self.tolerance)
+        if self.token_place:
+            return TokenVerifier(self.token_place, secrets)
+        verifier = self.HMAC if self.signature.scheme == "hmac" else StandardWebhooksVerifier
+        return verifier(self.signature, secrets, self.tolerance)
+
+    def audit_verifiers(self) -> Iterator[tuple[str, Verifier]]:
+        """Each with the fingerprint that it leaves on a receipt."""
+        for secret in (*self.secrets, *self.retired_secrets):
+            yield fingerprint(secret), self.verifier([secret])
+
+    @cached_property
+    def token_place(self) -> TokenPlace | None:
+        static = self.signature.scheme in ("token", "basic")
+        return TokenPlace(self.signature, self.SUFFIXES) if static else None
 
     def event_reference(self, request: Request) -> str | None:
         """The provider's own id for a webhook. It is unsigned, so it only serves searches."""
@@ -97,7 +115,7 @@ class Provider(Source, ABC):
     def policy(self, first_run_at: float) -> Policy:
         start_at = first_run_at if self.start_at is None else self.start_at
         polling = Polling(self.poll_open_after, self.poll_settled)
-        return Policy(self.name, self.provider, self.confirm_within, start_at, polling)
+        return Policy(self.name, self.provider, self.confirm_within, start_at, polling, self.scope)
 
     def status(self, kind: Kind, word: str | None) -> str:
         if word is None:
@@ -115,6 +133,33 @@ class Provider(Source, ABC):
             }
             for kind, words in self.STATUSES.items()
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoModeProvider(Provider, ABC):
+    """One that marks each thing as live or test. A source takes those of one mode only."""
+
+    test_mode: bool = False
+
+    def warnings(self) -> Iterator[tuple[str, str]]:
+        yield from super().warnings()
+        if self.test_mode:
+            yield "test_mode", "this source's events are about test payments, and no money moves"
+
+    def claim_of_other_mode(self, live: bool | None) -> Claim | None:
+        """What to return instead of the webhook's claims, if it is of the other mode."""
+        if live is None or live != self.test_mode:
+            return None
+        if live:
+            return Claim(State(), outcome="unrecognized", reason="it is live, but the source has test_mode")
+        return Claim(State(), outcome="test", reason="it is of the provider's test mode")
+
+    def reading_of_other_mode(self, live: bool | None) -> Reading | None:
+        if (claim := self.claim_of_other_mode(live)) is None:
+            return None
+        return Reading(
+            problem=claim.reason, setting="test_mode", unreadable=bool(live), ends=None if live else "test"
+        )
 
 
 def same_names(*statuses: str) -> dict[str, str]:

@@ -1,12 +1,13 @@
-"""Every provider, by the name that the configuration uses."""
+"""Every provider, by the name that the configuration uses: that of the module which sets PROVIDER."""
 
-from gateway.providers.celcoin import Celcoin
-from gateway.providers.monetarie.provider import Monetarie
-from gateway.providers.monkeypay.provider import MonkeyPay
+from importlib import import_module
+from pkgutil import iter_modules
+
+from gateway import providers
 from gateway.providers.provider import Provider
 
 PROVIDERS: dict[str, type[Provider]] = {
-    "monkeypay": MonkeyPay,
-    "celcoin": Celcoin,
-    "monetarie": Monetarie,
+    found.name: provider
+    for found in iter_modules(providers.__path__)
+    if (provider := getattr(import_module(f"{providers.__name__}.{found.name}"), "PROVIDER", None))
 }

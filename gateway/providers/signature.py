@@ -1,14 +1,16 @@
-"""The one HMAC verifier."""
+"""A request, the verdict on it, and the one HMAC verifier."""
 
 import base64
 import binascii
 import hashlib
 import hmac
 from collections.abc import Callable, Sequence
+from urllib.parse import unquote_to_bytes
 
 from msgspec import Struct
 
 from gateway.config.settings import Signature
+from gateway.config.values import decode_key
 from gateway.model.times import parse_time
 
 TIMESTAMP = b"{timestamp}"
@@ -21,9 +23,15 @@ class Request(Struct, frozen=True, gc=False):
     query: bytes
     body: bytes
     received_at: float
+    # Read back from the store, where a token has given way to its fingerprint.
+    stored: bool = False
 
     def header(self, name: bytes) -> list[bytes]:
         return [value for key, value in self.headers if key == name]
+
+    def parameter(self, name: bytes) -> list[bytes]:
+        pairs = (pair.partition(b"=") for pair in self.query.split(b"&"))
+        return [unquote_to_bytes(value) for key, _, value in pairs if key == name]
 
 
 class Verification(Struct, frozen=True, gc=False):
@@ -40,17 +48,17 @@ Verifier = Callable[[Request], Verification]
 LATE = "timestamp_outside_window"
 
 
-def fingerprint(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()[:16]
+def fingerprint(secret: str | bytes) -> str:
+    return hashlib.sha256(secret.encode() if isinstance(secret, str) else secret).hexdigest()[:16]
 
 
 WRONG = Verification("signature_wrong", None, "it matches none of this source's secrets")
 
 
-def not_once(what: str, header: str, values: Sequence[bytes]) -> Verification:
+def not_once(what: str, name: str, values: Sequence[bytes], place: str = "header") -> Verification:
     if values:
-        return Verification(f"{what}_repeated", None, f"{header} came {len(values)} times")
-    return Verification(f"{what}_missing", None, f"there is no {header} header")
+        return Verification(f"{what}_repeated", None, f"{name} came {len(values)} times")
+    return Verification(f"{what}_missing", None, f"there is no {name} {place}")
 
 
 def in_time(signed: Verification, age: float, tolerance: float) -> Verification:
@@ -66,43 +74,59 @@ class HmacVerifier:
         self._header = scheme.header.lower().encode()
         self._timestamp_header = scheme.timestamp_header.lower().encode()
         self._prefix = scheme.prefix.encode()
+        self._separator = scheme.separator.encode()
+        self._timestamp_prefix = scheme.timestamp_prefix.encode()
         self._before, _, self._after = scheme.signed.encode().partition(b"{body}")
         self._signs_timestamp = "{timestamp}" in scheme.signed
         self._size = hashlib.new(scheme.algorithm).digest_size
         self._keys = [
-            (hmac.new(each.encode(), None, scheme.algorithm), Verification(None, fingerprint(each)))
+            (hmac.new(self.key(each), None, scheme.algorithm), Verification(None, fingerprint(each)))
             for each in secrets
         ]
         self._tolerance = tolerance
 
+    def key(self, secret: str) -> bytes:
+        return secret.encode()
+
+    def signed(self, request: Request, timestamp: bytes) -> Sequence[bytes]:
+        """The bytes that the signature covers. Any of them may match."""
+        before, after = self._before.replace(TIMESTAMP, timestamp), self._after.replace(TIMESTAMP, timestamp)
+        return (before + request.body + after,)
+
     def __call__(self, request: Request) -> Verification:
-        signatures, timestamps = request.header(self._header), request.header(self._timestamp_header)
-        if len(signatures) != 1:
-            return not_once("signature", self._scheme.header, signatures)
-        digest = self._decode(signatures[0])
-        if len(digest) != self._size:
-            scheme = self._scheme
+        scheme, headers = self._scheme, request.header(self._header)
+        if len(headers) != 1:
+            return not_once("signature", scheme.header, headers)
+        entries = [each.strip() for each in headers[0].split(self._separator)] if self._separator else headers
+        digests = [
+            each for each in map(self._decode, _after(self._prefix, entries)) if len(each) == self._size
+        ]
+        if not digests:
             form = f"{scheme.prefix}<HMAC-{scheme.algorithm.upper()} in {scheme.encoding}>"
             return Verification("signature_malformed", None, f"{scheme.header} is not {form}")
+        if self._timestamp_prefix:
+            timestamps = _after(self._timestamp_prefix, entries)
+            name, place = scheme.timestamp_prefix, f"in {scheme.header}"
+        else:
+            timestamps, name, place = (
+                request.header(self._timestamp_header),
+                scheme.timestamp_header,
+                "header",
+            )
         if len(timestamps) > 1 or (self._signs_timestamp and not timestamps):
-            return not_once("timestamp", self._scheme.timestamp_header, timestamps)
+            return not_once("timestamp", name, timestamps, place)
         if not timestamps:
-            return self._match(digest, b"", request.body)
+            return self._match(digests, request, b"")
         try:
             sent_at = parse_time(timestamps[0].decode())
         except ValueError:
-            return Verification(
-                "timestamp_malformed", None, f"{self._scheme.timestamp_header} is not Unix time or ISO 8601"
-            )
+            return Verification("timestamp_malformed", None, f"{name} is not Unix time or ISO 8601")
         # The signature comes first, so that only a secret's holder can cause a "window" rejection.
         return in_time(
-            self._match(digest, timestamps[0], request.body), request.received_at - sent_at, self._tolerance
+            self._match(digests, request, timestamps[0]), request.received_at - sent_at, self._tolerance
         )
 
-    def _decode(self, header: bytes) -> bytes:
-        if not header.startswith(self._prefix):
-            return b""
-        text = header[len(self._prefix) :]
+    def _decode(self, text: bytes) -> bytes:
         try:
             return (
                 binascii.a2b_hex(text)
@@ -112,11 +136,36 @@ class HmacVerifier:
         except ValueError:
             return b""
 
-    def _match(self, digest: bytes, timestamp: bytes, body: bytes) -> Verification:
-        signed = self._before.replace(TIMESTAMP, timestamp) + body + self._after.replace(TIMESTAMP, timestamp)
-        for key, matched in self._keys:
-            mac = key.copy()
-            mac.update(signed)
-            if hmac.compare_digest(mac.digest(), digest):
-                return matched
+    def _match(self, digests: Sequence[bytes], request: Request, timestamp: bytes) -> Verification:
+        for signed in self.signed(request, timestamp):
+            for key, matched in self._keys:
+                mac = key.copy()
+                mac.update(signed)
+                expected = mac.digest()
+                for digest in digests:
+                    if hmac.compare_digest(expected, digest):
+                        return matched
         return WRONG
+
+
+class StandardWebhooksVerifier(HmacVerifier):
+    def __init__(self, scheme: Signature, secrets: Sequence[str], tolerance: float) -> None:
+        standard = Signature(
+            header=scheme.header or "webhook-signature",
+            timestamp_header=scheme.timestamp_header or "webhook-timestamp",
+            prefix="v1,",
+            separator=" ",
+            encoding="base64",
+        )
+        super().__init__(standard, secrets, tolerance)
+        self._id_header = (scheme.event_id_header or "webhook-id").lower().encode()
+
+    def key(self, secret: str) -> bytes:
+        return decode_key(secret)
+
+    def signed(self, request: Request, timestamp: bytes) -> Sequence[bytes]:
+        return [b".".join((id, timestamp, request.body)) for id in request.header(self._id_header)[:1]]
+
+
+def _after(prefix: bytes, entries: Sequence[bytes]) -> list[bytes]:
+    return [entry[len(prefix) :] for entry in entries if entry.startswith(prefix)]

@@ -9,7 +9,7 @@ from gateway.providers.signature import HmacVerifier, Request, fingerprint
 from tests.support.webhooks import SECRET, sign
 
 NOW, BODY = 1_800_000_000, b'{"a": "\xff"}'
-each_provider = pytest.mark.parametrize("provider", PROVIDERS)
+each_provider = pytest.mark.parametrize("provider", ["monkeypay", "celcoin", "monetarie"])
 
 
 def verify(provider, headers, body=BODY):

@@ -1,1 +1,5 @@
 """MonkeyPay: Pix in and out, and MED disputes."""
+
+from gateway.providers.monkeypay.provider import MonkeyPay
+
+PROVIDER = MonkeyPay
