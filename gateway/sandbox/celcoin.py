@@ -5,9 +5,9 @@ import time
 import uuid
 from urllib.parse import parse_qsl, unquote
 
-from gateway.errors import BadRequest
 from gateway.sandbox.payment import Action, Payment, iso
 from gateway.sandbox.standin import Answer, Call, Json, StandIn, hmac_sha256
+from gateway.sandbox.traits import Traits
 
 # The consent's status and the payment's.
 WORDS = {
@@ -23,13 +23,9 @@ REJECTION = {"code": "SALDO_INSUFICIENTE", "detail": "A conta não tem saldo"}
 
 
 class Celcoin(StandIn):
+    TRAITS = Traits(payments=("process", "succeed", "fail", "expire", "cancel"))
+
     def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
-        if payment.refunds or payment.dispute or payment.internal:
-            raise BadRequest("Celcoin ITP has no refunds, disputes or internal transfers")
-        if payment.payout:
-            raise BadRequest(
-                'Celcoin ITP doesn\'t say which way money goes; give the source direction = "out"'
-            )
         consent, status = WORDS[payment.status]
         ids = {"paymentInitiationId": payment.id}
         events = [("CONSENT_STATUS_UPDATED", ids | {"currentStatus": consent})]
@@ -41,8 +37,11 @@ class Celcoin(StandIn):
             events += [(PAYMENT_EVENTS[status], facts)] if status in PAYMENT_EVENTS else []
         return [{"event": name, "timestamp": iso(payment.updated_at), "data": data} for name, data in events]
 
-    def test_webhook(self) -> Json:
-        raise BadRequest("Celcoin ITP has no test webhook")
+    @classmethod
+    def truth(cls, payment: Payment) -> dict[str, Json]:
+        consent, status = WORDS[payment.status]
+        word = "pending" if payment.status == "waiting" else consent.lower()
+        return {f"consent/{payment.id}": {"status": word}, **(super().truth(payment) if status else {})}
 
     def sign(self, body: bytes, secret: str) -> dict[str, str]:
         return {
@@ -82,3 +81,6 @@ def _initiation(payment: Payment) -> Json:
 
 def _error(status: int) -> Answer:
     return status, {"errors": [{"code": str(status), "detail": "sandbox"}]}
+
+
+STAND_IN = Celcoin

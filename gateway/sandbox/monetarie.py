@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from gateway.errors import BadRequest
 from gateway.sandbox.payment import PAYER, Action, Dispute, Payment, iso
 from gateway.sandbox.standin import Answer, Call, Json, StandIn, hmac_sha256
+from gateway.sandbox.traits import DISPUTES, Traits
 
 FEE = 350
 # By the payment's status: the event and the status in its body. None sends nothing.
@@ -62,6 +63,15 @@ KEYS = {
 
 
 class Monetarie(StandIn):
+    TRAITS = Traits(
+        payments=("succeed", "expire", "cancel", "refund", *DISPUTES),
+        payouts=("process", "succeed", "fail", "refund"),
+        internal_transfers=True,
+        sweep="movements",
+        # Its API shows no return, defence or verdict.
+        unrecoverable=("refund", "defend", "resolve"),
+    )
+
     def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
         if payment.internal and (payment.refunds or payment.dispute):
             raise BadRequest("an internal transfer can't be refunded or disputed")
@@ -238,3 +248,6 @@ def _infraction(payment: Payment, dispute: Dispute) -> list[Json]:
         status = MED_WORDS.get(dispute.stage, "CLOSED")
         events = [("pix.infraction.resolved", status, facts), ("pix.refund.completed", "completed", about)]
     return [_event(*event) for event in events]
+
+
+STAND_IN = Monetarie

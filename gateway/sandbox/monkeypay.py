@@ -6,9 +6,9 @@ import time
 from http import HTTPStatus
 from urllib.parse import unquote
 
-from gateway.errors import BadRequest
 from gateway.sandbox.payment import Action, Dispute, Payment, iso
 from gateway.sandbox.standin import Answer, Call, Json, Send, StandIn, hmac_sha256
+from gateway.sandbox.traits import EVERY_STEP, Traits
 
 WORDS = {"waiting": "awaitingPayment", "paid": "completed"}
 INFRACTION_WORDS = {"opened": "OPEN", "defended": "ACKNOWLEDGED", "cancelled": "CANCELLED"}
@@ -23,15 +23,24 @@ STATES = (
 class MonkeyPay(StandIn):
     """It sends to the gateway whatever is registered, but a test only if its state has a URL."""
 
+    TRAITS = Traits(payments=EVERY_STEP, payouts=EVERY_STEP, paid_after_expiry=True, sweep="everything")
+    SOURCE = StandIn.SOURCE + 'api.organization_id = "sandbox"'
+
     registered: Json | None = None
 
     def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
-        if payment.internal:
-            raise BadRequest("MonkeyPay has no internal transfers")
         body = _transaction(payment)
         if payment.dispute and action in ("dispute", "defend", "resolve"):
             return [body | {"infraction": _infraction(payment, payment.dispute)}]
         return [] if body["status"] == "partially_refunded" else [body]
+
+    @classmethod
+    def truth(cls, payment: Payment) -> dict[str, Json]:
+        truth = super().truth(payment)
+        # It acknowledges an infraction, but tells of no defence.
+        if payment.dispute and payment.dispute.stage == "defended":
+            truth[f"dispute/{payment.dispute.id}"]["status"] = "opened"
+        return truth
 
     def test_webhook(self) -> Json:
         return {
@@ -163,3 +172,6 @@ def _ok(data: Json | None) -> Answer:
 
 def _error(status: int) -> Answer:
     return status, {"error": True, "message": HTTPStatus(status).phrase, "data": None}
+
+
+STAND_IN = MonkeyPay

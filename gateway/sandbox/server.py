@@ -14,14 +14,10 @@ from litestar.params import FromPath
 from gateway.config.settings import Config, Source
 from gateway.errors import BadRequest, NotFound
 from gateway.listener import bind, listen
-from gateway.sandbox.celcoin import Celcoin
-from gateway.sandbox.monetarie import Monetarie
-from gateway.sandbox.monkeypay import MonkeyPay
 from gateway.sandbox.payment import Action, NewPayment, Step
+from gateway.sandbox.registry import STAND_INS
 from gateway.sandbox.remote import base_urls
 from gateway.sandbox.standin import Call, Fault, Sent, StandIn, encode
-
-STAND_INS: dict[str, type[StandIn]] = {"monkeypay": MonkeyPay, "celcoin": Celcoin, "monetarie": Monetarie}
 
 AnyRequest = Request[Any, Any, Any]
 
@@ -52,15 +48,17 @@ async def run(config: Config[Source], on_ready: Callable[[], None]) -> None:
         await asyncio.gather(*(listen(app, sock, stopping) for sock in sockets))
 
 
-async def _post(client: httpx.AsyncClient, url: str, body: bytes, headers: dict[str, str]) -> int | None:
+async def _post(
+    client: httpx.AsyncClient, url: str, body: bytes, headers: dict[str, str], address: str
+) -> int | None:
     try:
-        return (await client.post(url, content=body, headers=headers)).status_code
+        return (await client.post(url + address, content=body, headers=headers)).status_code
     except httpx.TransportError:
         return None
 
 
 def _apis(stand_ins: Mapping[str, StandIn], urls: Mapping[str, SplitResult]) -> Any:
-    @route("/{path:path}", http_method=["GET", "POST", "PUT", "DELETE"], status_code=200)
+    @route("/{path:path}", http_method=["GET", "POST", "PUT", "PATCH", "DELETE"], status_code=200)
     async def provider_api(request: AnyRequest) -> Response[bytes]:
         path, (_, port) = request.scope["raw_path"].decode(), request.scope["server"] or ("", 0)
         for name, url in urls.items():

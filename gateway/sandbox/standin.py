@@ -4,22 +4,26 @@ import asyncio
 import hmac
 import secrets
 import time
+import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from gateway.config.settings import Api, Source
+from gateway.errors import BadRequest
 from gateway.sandbox.payment import Action, NewPayment, Payment, Step, Trouble
+from gateway.sandbox.traits import Traits
 
 T = TypeVar("T")
 Json = dict[str, Any]
 Answer = tuple[int, Json | list[Json] | None]
-# Sends a webhook's body and headers. Returns the answer's status, or None if there was none.
-Post = Callable[[bytes, dict[str, str]], Awaitable[int | None]]
+# Sends a webhook's body and headers to the source's URL, with the last argument appended to it.
+# Returns the answer's status, or None if there was none.
+Post = Callable[[bytes, dict[str, str], str], Awaitable[int | None]]
 
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -74,11 +78,19 @@ class Sent(Struct):
 
 
 class StandIn(ABC):
+    TRAITS: ClassVar[Traits]
+    # The keys of a source that it can play, but for provider and api.base_url.
+    SOURCE: ClassVar[str] = """
+        secrets = ["whsec_sandbox-webhook-secret"]
+        api.client_id = "sandbox"
+        api.client_secret = "sandbox-client-secret"
+    """
+
     def __init__(self, source: Source, api: Api, post: Post) -> None:
         self.source = source
         self.api = api
         self.payments: dict[str, Payment] = {}
-        self.secret = source.secrets[0]
+        self.secret = source.secrets[0] if source.secrets else ""
         # The provider's own record, oldest first. A dropped webhook is there as one that failed.
         self.sends: list[Send] = []
         self.fault = Fault(calls=0)
@@ -94,20 +106,60 @@ class StandIn(ABC):
 
     @abstractmethod
     def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
-        """The bodies that announce a step, or a new payment. Raises BadRequest if there is no such step."""
+        """The bodies that announce a step, or a new payment. May raise BadRequest to refuse it."""
 
     @abstractmethod
-    def test_webhook(self) -> Json: ...
-
-    @abstractmethod
-    def sign(self, body: bytes, secret: str) -> dict[str, str]: ...
+    def sign(self, body: bytes, secret: str) -> dict[str, str]:
+        """A webhook's headers. A forgery comes with a wrong secret."""
 
     @abstractmethod
     async def answer(self, call: Call) -> Answer | None:
         """None if the path is not this provider's."""
 
+    def address(self, content: Json, secret: str) -> str:
+        """The suffix and the query that a webhook's URL ends with."""
+        return ""
+
+    def test_webhook(self) -> Json:
+        raise BadRequest(f"{self.source.provider} has no test webhook")
+
+    def named(self, payment: Payment) -> Payment:
+        """A new payment, with ids in the provider's form."""
+        return payment
+
+    def keys(self, payment: Payment) -> dict[str, str]:
+        """What `shown` finds it by."""
+        keys = {"id": payment.id, "external_id": payment.external_id, "end_to_end_id": payment.end_to_end_id}
+        return keys | ({"dispute": payment.dispute.id} if payment.dispute else {})
+
+    @classmethod
+    def settings(cls, provider: str, base_url: str) -> Json:
+        table = tomllib.loads(cls.SOURCE)
+        return {"provider": provider, **table, "api": {"base_url": base_url, **table.get("api", {})}}
+
+    @classmethod
+    def subject(cls, payment: Payment) -> str:
+        """Of the events that move its money."""
+        return f"{'payout' if payment.payout else 'payment'}/{payment.id}"
+
+    @classmethod
+    def truth(cls, payment: Payment) -> dict[str, Json]:
+        """By subject, what the data of a consumer's last event must hold."""
+        status = {"waiting": "pending", "paid": "succeeded"}.get(payment.status, payment.status)
+        if payment.refunds:
+            status = "refunded" if payment.refunded == payment.amount else "partially_refunded"
+        refunded = f"{payment.refunded:.2f}" if payment.refunds else None
+        truth = {cls.subject(payment): {"status": status, "refunded_amount": refunded}}
+        if dispute := payment.dispute:
+            result = dispute.stage if dispute.stage in ("won", "lost") else None
+            truth[f"dispute/{dispute.id}"] = {
+                "status": "closed" if result else dispute.stage,
+                "result": result,
+            }
+        return truth
+
     async def create(self, new: NewPayment) -> Sent:
-        return await self._apply(None, Payment.create(new), None, new)
+        return await self._apply(None, self.named(Payment.create(new)), None, new)
 
     async def step(self, id: str, action: Action, step: Step) -> Sent:
         return await self._apply(self.payments[id], self.payments[id].after(action, step), action, step)
@@ -154,6 +206,8 @@ class StandIn(ABC):
     async def _apply(
         self, before: Payment | None, payment: Payment, action: Action | None, trouble: Trouble
     ) -> Sent:
+        if lacking := self.TRAITS.lacks(payment, action):
+            raise BadRequest(f"the stand-in for {self.source.provider} has no {lacking}")
         bodies = self.webhooks(payment, action)
         if not (trouble.forge or trouble.lie):
             self._keep(payment)
@@ -171,14 +225,12 @@ class StandIn(ABC):
 
     def _keep(self, payment: Payment) -> None:
         self.payments[payment.id] = payment
-        keys = {"id": payment.id, "external_id": payment.external_id, "end_to_end_id": payment.end_to_end_id}
-        if payment.dispute:
-            keys["dispute"] = payment.dispute.id
-        self._ids.update(dict.fromkeys(keys.items(), payment.id))
+        self._ids.update(dict.fromkeys(self.keys(payment).items(), payment.id))
 
     async def send(self, content: Json, secret: str) -> int | None:
         body = encode(content)
-        status = await self._post(body, {"content-type": "application/json", **self.sign(body, secret)})
+        headers = {"content-type": "application/json", **self.sign(body, secret)}
+        status = await self._post(body, headers, self.address(content, secret))
         if secret == self.secret:
             self.sends.append(Send(datetime.now(UTC), content, status))
         return status

@@ -5,14 +5,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
 
-STATUSES = {"waiting": "pending", "paid": "succeeded"}
-CONSENTS = {"processing": "authorised", "paid": "consumed", "failed": "consumed", "cancelled": "rejected"}
-DISPUTES = {"won": "closed", "lost": "closed"}
-
 
 @dataclass
 class Run:
-    # The providers' final truth, as (provider, payment).
+    # The providers' final truth, as (stand-in, payment).
     payments: list
     # How many 200s each body got, by its digest.
     acknowledged: Counter
@@ -35,13 +31,10 @@ def violations(run):
         found[promise].append(problem)
     for consumer, bodies in run.received.items():
         by_subject, problems = first_arrivals(bodies)
-        for provider, payment in run.payments:
-            listed = provider == "monetarie" and (payment.payout or payment.status == "paid")
-            heard = by_subject[name_of(payment)] or by_subject[f"consent/{payment.id}"]
-            if payment.id in run.unheard_of and not (listed or heard):
-                continue
-            problems += money(provider, payment, by_subject)
-            problems += news(provider, payment, by_subject)
+        for stand_in, payment in run.payments:
+            heard = any(by_subject[name] for name in (stand_in.subject(payment), *stand_in.truth(payment)))
+            if heard or payment.id not in run.unheard_of or stand_in.TRAITS.sweep_finds(payment):
+                problems += [*money(stand_in, payment, by_subject), *news(stand_in, payment, by_subject)]
         for promise, problem in problems:
             found[promise].append(f"{consumer}: {problem}")
     return dict(sorted(found.items()))
@@ -84,12 +77,8 @@ def first_arrivals(bodies):
     return by_subject, problems
 
 
-def name_of(payment):
-    return f"{'payout' if payment.payout else 'payment'}/{payment.id}"
-
-
-def money(provider, payment, by_subject):
-    name, paid = name_of(payment), payment.status == "paid"
+def money(stand_in, payment, by_subject):
+    name, paid, provider = stand_in.subject(payment), payment.status == "paid", stand_in.source.provider
     releases = [event for event in by_subject[name] if event["type"].endswith(".succeeded")]
     for event in releases:
         if not paid or event["data"]["amount"] != f"{payment.amount:.2f}" or event["confirmed_by"] != "api":
@@ -105,24 +94,8 @@ def money(provider, payment, by_subject):
         yield 4, f"{name} ({provider}) is booked at {booked}, not {due}"
 
 
-def news(provider, payment, by_subject):
-    for name, truth in final_states(provider, payment):
+def news(stand_in, payment, by_subject):
+    for name, truth in stand_in.truth(payment).items():
         last = by_subject[name][-1]["data"] if by_subject[name] else {}
         if (seen := {key: last.get(key) for key in truth}) != truth:
-            yield 5, f"{name} ({provider}) ended as {seen}, not {truth}"
-
-
-def final_states(provider, payment):
-    status = STATUSES.get(payment.status, payment.status)
-    if provider == "celcoin":
-        yield f"consent/{payment.id}", {"status": CONSENTS.get(payment.status, status)}
-        if status in ("expired", "cancelled"):
-            return
-    if payment.refunds:
-        status = "refunded" if payment.refunded == payment.amount else "partially_refunded"
-    refunded = f"{payment.refunded:.2f}" if payment.refunds else None
-    yield name_of(payment), {"status": status, "refunded_amount": refunded}
-    if dispute := payment.dispute:
-        stage = "opened" if (provider, dispute.stage) == ("monkeypay", "defended") else dispute.stage
-        truth = {"status": DISPUTES.get(stage, stage), "result": stage if stage in DISPUTES else None}
-        yield f"dispute/{dispute.id}", truth
+            yield 5, f"{name} ({stand_in.source.provider}) ended as {seen}, not {truth}"

@@ -5,56 +5,50 @@ from decimal import Decimal
 from gateway.sandbox.payment import NewPayment, Step
 
 
-def history(random, provider, drop):
+def history(random, source, traits, drop):
     """A new payment, and its steps as (action, options)."""
     cents = random.randint(200, 500_000)
-    payout = provider != "celcoin" and random.random() < 0.2
-    processes = payout or provider != "monetarie"
-    steps = [("process", {})] if processes and random.random() < 0.4 else []
+    payout = bool(traits.payouts) and random.random() < 0.2
+    can = traits.steps(payout)
+    steps = [("process", {})] if "process" in can and random.random() < 0.4 else []
     if random.random() < 0.2:
-        if random.random() < 0.3:
-            steps.append(("succeed", random.choice([{"lie": True}, {"forge": True}])))
-        steps.append(("fail" if payout or (processes and steps) else random.choice(["expire", "cancel"]), {}))
+        steps += downfall(random, can, under_way=payout or bool(steps))
     else:
-        if provider == "monkeypay" and not payout and random.random() < 0.05:
+        if traits.paid_after_expiry and not payout and random.random() < 0.05:
             steps.append(("expire", {}))
-        steps += [
-            ("succeed", {}),
-            *([] if provider == "celcoin" else afterlife(random, provider, cents, payout)),
-        ]
-    new = NewPayment(provider, Decimal(cents) / 100, payout=payout, **trouble(random, drop, prompt=False))
-    return new, [
-        (
-            action,
-            Step(
-                **options,
-                **trouble(
-                    random,
-                    drop * can_be_lost(provider, action, options),
-                    number == len(steps) or "lie" in options,
-                ),
-            ),
-        )
-        for number, (action, options) in enumerate(steps, 1)
-    ]
+        steps += [("succeed", {}), *afterlife(random, traits, cents, payout)]
+    new = NewPayment(source, Decimal(cents) / 100, payout=payout, **trouble(random, drop, prompt=not steps))
+    troubled = []
+    for number, (action, options) in enumerate(steps, 1):
+        can_be_lost = "lie" not in options and action not in traits.unrecoverable
+        prompt = number == len(steps) or "lie" in options
+        troubled.append((action, Step(**options, **trouble(random, drop * can_be_lost, prompt))))
+    return new, troubled
 
 
-def can_be_lost(provider, action, options):
-    """Monetarie's API shows no return, defence or verdict, so nothing could make up for those webhooks."""
-    return "lie" not in options and (provider != "monetarie" or action not in ("refund", "defend", "resolve"))
+def downfall(random, can, under_way):
+    steps = [("succeed", random.choice([{"lie": True}, {"forge": True}]))] if random.random() < 0.3 else []
+    ends = (
+        ["fail"]
+        if under_way and "fail" in can
+        else [end for end in ("fail", "expire", "cancel") if end in can]
+    )
+    return steps + ([(random.choice(ends), {})] if ends else [])
 
 
-def afterlife(random, provider, cents, payout):
-    steps = []
-    if random.random() < 0.3:
-        parts = random.randint(0, 2)
+def afterlife(random, traits, cents, payout):
+    steps, can = [], traits.steps(payout)
+    if "refund" in can and random.random() < 0.3:
+        parts = random.randint(0, 2) * traits.partial_refunds
         steps += [("refund", {"amount": Decimal(random.randint(1, cents // 3)) / 100}) for _ in range(parts)]
         if not parts or random.random() < 0.5:
             steps.append(("refund", {}))
-    elif not payout and random.random() < 0.15:
-        steps += [("dispute", {}), ("defend", {})][: random.randint(1, 2)]
-        if random.random() < 0.8:
-            steps.append(("resolve", {"result": random.choice(["won", "lost", "cancelled"])}))
+    elif "dispute" in can and not payout and random.random() < 0.15:
+        steps.append(("dispute", {}))
+        if "defend" in can and random.random() < 0.5:
+            steps.append(("defend", {}))
+        if "resolve" in can and random.random() < 0.8:
+            steps.append(("resolve", {"result": random.choice(traits.results)}))
     return steps
 
 

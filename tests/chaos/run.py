@@ -15,35 +15,37 @@ import uvloop
 
 from gateway.config.file import load
 from gateway.providers.registry import PROVIDERS
+from gateway.sandbox.registry import STAND_INS
 from tests.chaos import checker
 from tests.chaos.faults import Faults, Node
 from tests.chaos.histories import history
 from tests.chaos.world import CONSUMERS, World
-from tests.support.gateway import OPERATOR
+from tests.support.gateway import OPERATOR, flatten
 from tests.support.postgres import Postgres
 from tests.support.servers import CONSUMER_SECRET
 
 AT_ONCE = 400
 
 
-def settings(world, database_url):
-    api = {"client_id": "chaos", "client_secret": "chaos", "rate_limit": 1000, "timeout": "2s"}
-    source = {
-        "secrets": ["whsec_chaos"],
+def settings(world, database_url, providers):
+    hurried = {
         "confirm_within": "8s",
         "poll_open_after": "2s",
         "sweep_every": "10s",
+        "api.rate_limit": 1000,
+        "api.timeout": "2s",
     }
+    polled = {"poll_settled": ["3s", "12s", "40s", "2m"]}
     consumer = {"secrets": [CONSUMER_SECRET], "retry": ["200ms", "1s", "3s"]}
     return {
         "database.url": database_url,
         "admin.tokens.checker": {"role": "operator", "token": OPERATOR},
         "sources": {
-            name: {"provider": name, **source, "api": {"base_url": f"{world.url('api')}/{name}", **api}}
-            for name in PROVIDERS
+            name: dict(flatten(STAND_INS[name].settings(name, f"{world.url('api')}/{name}")))
+            | hurried
+            | (polled if PROVIDERS[name].poll_settled else {})
+            for name in providers
         },
-        "sources.monkeypay.api.organization_id": "chaos",
-        "sources.monkeypay.poll_settled": ["3s", "12s", "40s", "2m"],
         "consumers": {name: {"url": world.url(name), **consumer} for name in CONSUMERS},
     }
 
@@ -61,7 +63,9 @@ class Chaos:
         program = "tests.chaos.sabotaged" if options.sabotage else "gateway"
         async with AsyncExitStack() as stack:
             self.nodes = nodes = [
-                stack.enter_context(closing(Node(self.folder, role, settings(world, url), program)))
+                stack.enter_context(
+                    closing(Node(self.folder, role, settings(world, url, options.providers), program))
+                )
                 for role in ("all", "edge", "worker")
             ]
             await world.open(load(nodes[0].config, PROVIDERS), [f"http://{node.edge}" for node in nodes[:2]])
@@ -80,21 +84,20 @@ class Chaos:
         random, room = Random(self.options.seed), asyncio.Semaphore(AT_ONCE)
         async with asyncio.TaskGroup() as lives:
             while self.world.acknowledged.total() < self.options.webhooks and await room.acquire():
-                provider = random.choice(list(self.world.stand_ins))
+                name, stand_in = random.choice(list(self.world.stand_ins.items()))
                 life = self.live(
-                    self.world.stand_ins[provider],
-                    *history(random, provider, self.options.drop),
-                    random.random(),
+                    stand_in, *history(random, name, stand_in.TRAITS, self.options.drop), random.random()
                 )
                 lives.create_task(life).add_done_callback(lambda _: room.release())
                 await asyncio.sleep(1 / self.options.rate)
         over.set()
 
     async def live(self, stand_in, new, steps, pause):
-        payment = (await stand_in.create(new)).payment
-        # MonkeyPay lists what it failed to send. Of the others' that begin in silence, half are watched.
-        if stand_in.source.provider != "monkeypay" and new.drop:
-            if pause < 0.5:
+        sent, traits = await stand_in.create(new), stand_in.TRAITS
+        payment = sent.payment
+        # Of those that begin in silence, and that a sweep may miss, half are watched.
+        if 200 not in sent.webhooks and traits.sweep != "everything":
+            if pause < 0.5 and traits.watches:
                 await self.ask("watches", {"source": stand_in.source.name, "id": payment.id})
             else:
                 self.unheard_of.add(payment.id)
@@ -102,7 +105,7 @@ class Chaos:
             await asyncio.sleep(pause)
             if (await stand_in.step(payment.id, action, step)).webhooks.count(200) and not step.lie:
                 self.unheard_of.discard(payment.id)
-            if step.lie:
+            if step.lie and traits.claims_status:
                 self.lied_about.add(payment)
 
     async def kill(self):
@@ -142,7 +145,7 @@ class Chaos:
             )
         world = self.world
         payments = [
-            (name, each) for name, stand_in in world.stand_ins.items() for each in stand_in.payments.values()
+            (stand_in, each) for stand_in in world.stand_ins.values() for each in stand_in.payments.values()
         ]
         return checker.Run(
             payments,
@@ -201,6 +204,7 @@ def run_on(options, server):
 def parse(*arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database", choices=["sqlite", "postgres", "both"], default="both")
+    parser.add_argument("--providers", nargs="+", choices=STAND_INS, default=list(PROVIDERS))
     parser.add_argument("--webhooks", type=int, default=15_000)
     parser.add_argument("--kills", type=int, default=15, help="with 0, there is no other fault either")
     parser.add_argument("--rate", type=float, default=60, help="new payments a second")

@@ -10,7 +10,7 @@ import aiohttp
 from aiohttp import web
 from standardwebhooks import Webhook
 
-from gateway.sandbox.server import STAND_INS
+from gateway.sandbox.registry import STAND_INS
 from gateway.sandbox.standin import Call, encode
 from tests.support.processes import free_port
 from tests.support.servers import CONSUMER_SECRET
@@ -61,10 +61,10 @@ class World:
         for name in list(self._runners):
             await self.stop(name)
 
-    async def _post(self, source, body, headers):
+    async def _post(self, source, body, headers, address):
         """As a provider does: again and again, to any node, until it is answered."""
         for attempt in range(200):
-            url = f"{self.random.choice(self.edges)}/webhooks/{source}"
+            url = f"{self.random.choice(self.edges)}/webhooks/{source}{address}"
             with suppress(aiohttp.ClientError, TimeoutError):
                 async with self.client.post(url, data=body, headers=headers) as answer:
                     await answer.read()

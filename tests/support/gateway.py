@@ -1,4 +1,4 @@
-"""The real gateway, as processes, with a source for each provider and one consumer."""
+"""The real gateway, as processes, with three sources and one consumer."""
 
 import json
 import os
