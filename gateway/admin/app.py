@@ -39,9 +39,9 @@ log = structlog.get_logger()
 def admin_app(
     config: Config[Provider], store: Store, feed: Feed, health: Sequence[ControllerRouterHandler]
 ) -> Litestar:
-    def for_roles(handlers: Sequence[ControllerRouterHandler], *roles: str) -> Router:
+    def for_roles(handlers: Sequence[ControllerRouterHandler], *roles: str, under: str = "/v1") -> Router:
         return Router(
-            "/v1", route_handlers=handlers, guards=[guard(config, *roles)], security=[{"token": []}]
+            under, route_handlers=handlers, guards=[guard(config, *roles)], security=[{"token": []}]
         )
 
     return Litestar(
@@ -50,6 +50,7 @@ def admin_app(
             for_roles([*routes.ACTIONS, *sources.ACTIONS, *audit.ACTIONS], "operator"),
             for_roles(sources.WATCHES, "consumer", "operator"),
             for_roles([read_feed], "consumer"),
+            for_roles([routes.show_metrics], "auditor", "operator", under="/"),
             *routes.PUBLIC,
             *health,
         ],

@@ -9,7 +9,7 @@ from litestar.params import FromPath, FromQuery, QueryParameter, SkipValidation
 from gateway.config.settings import Config
 from gateway.model.event import Event
 from gateway.model.event_schema import event_schema
-from gateway.operations import alerts, consumers, deliveries, events, receipts, status, trace
+from gateway.operations import alerts, consumers, deliveries, events, metrics, receipts, status, trace
 from gateway.operations.paging import Page, window
 from gateway.providers.provider import Provider
 from gateway.store.database import Store
@@ -117,6 +117,11 @@ async def replay(store: TheStore, request: AnyRequest, data: deliveries.Selectio
 @get("/v1/events/schema", summary="The JSON Schema of events", media_type="application/schema+json")
 async def show_schema() -> dict[str, Any]:
     return event_schema()
+
+
+@get("/metrics", summary="Prometheus metrics, of all nodes together", media_type="text/plain")
+async def show_metrics(store: TheStore) -> Response[bytes]:
+    return Response(await store.read(metrics.metrics), media_type="text/plain; version=0.0.4")
 
 
 PUBLIC = [show_schema]

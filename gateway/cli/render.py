@@ -1,16 +1,18 @@
 """Operations' results as text for a terminal. Lines are never wrapped, so that ids can be copied."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from gateway.cli.common import printable
+from gateway.model.money import show_money
 from gateway.operations.deliveries import DeliverySummary
 from gateway.operations.paging import Page
 from gateway.operations.receipts import ReceiptDetail, ReceiptSummary
-from gateway.operations.status import Status
+from gateway.operations.status import Status, show_age
+from gateway.operations.timeline import Moment, timeline
 from gateway.operations.trace import Trace
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 COLOURS = {
     **dict.fromkeys(("forwarded", "delivered"), "green"),
     **dict.fromkeys(("pending", "paused", "waiting", "skipped"), "yellow"),
-    **dict.fromkeys(("rejected", "unconfirmed", "unrecognized", "failed", "removed"), "red"),
+    **dict.fromkeys(("rejected", "unconfirmed", "unrecognized", "failed", "failing", "removed"), "red"),
 }
 
 
@@ -32,6 +34,7 @@ def status(found: Status) -> None:
         about = f", about {printable(', '.join(alert.about[:3]))}" if alert.about else ""
         times = "once" if alert.count == 1 else f"{alert.count} times"
         click.secho(f"  {alert.id}: {times} since {alert.opened_at}{about}", dim=True)
+        click.echo(f"  {alert.cure}")
     click.echo()
     table(
         ("source", "waiting", "oldest", "unconfirmed", "unrecognized", "rejected", "dropped", "last webhook"),
@@ -40,7 +43,7 @@ def status(found: Status) -> None:
                 *(
                     each.name,
                     each.backlog,
-                    _age(each.backlog_age_seconds),
+                    show_age(each.backlog_age_seconds),
                     each.unconfirmed,
                     each.unrecognized,
                 ),
@@ -53,17 +56,7 @@ def status(found: Status) -> None:
     table(
         ("consumer", "state", "waiting", "oldest", "last failure"),
         [
-            (
-                each.name,
-                "removed"
-                if not each.configured
-                else "paused"
-                if each.paused
-                else "pulling"
-                if each.pulls
-                else "active",
-                *(each.backlog, _age(each.backlog_age_seconds), each.last_failure),
-            )
+            (each.name, each.state, each.backlog, show_age(each.backlog_age_seconds), each.last_failure)
             for each in found.consumers
         ],
     )
@@ -76,8 +69,8 @@ def trace(found: Trace) -> None:
         click.secho("  " + printable("  ".join(ids)), dim=True)
     if found.subjects:
         click.echo()
-    if timeline := sorted(_timeline(found), key=lambda line: line[0]):
-        table(("time (UTC)", "what", "result", "details"), timeline)
+    if lines := [(*moment[:3], _details(moment)) for moment in timeline(found)]:
+        table(("time (UTC)", "what", "result", "details"), lines)
     if found.truncated:
         click.echo("Only the latest 1000 of each are shown.")
 
@@ -132,26 +125,23 @@ def escaped(content: bytes) -> None:
     click.echo("\n".join(map(printable, content.decode(errors="backslashreplace").split("\n"))))
 
 
-def _timeline(found: Trace) -> Iterator[tuple[str, str, str, str]]:
-    for each in found.receipts:
-        yield each.received_at, "receipt", each.outcome, f"{each.id} {each.reason or ''}"
-    for reading in found.readings:
-        yield reading.started_at, "reading", f"HTTP {reading.status}", f"GET {reading.path}"
-    for event in found.events:
-        change = event.data.get("balance_change")
-        yield event.timestamp, "event", event.type, event.id + (f" balance {change}" if change else "")
-    for attempt in found.attempts:
-        result = "delivered" if attempt.status and attempt.status // 100 == 2 else "failed"
-        cause = attempt.error or f"HTTP {attempt.status}"
-        yield attempt.started_at, "attempt", result, f"{attempt.event} to {attempt.consumer}: {cause}"
-    for alert in found.alerts:
-        yield alert.last_at, "alert", alert.type, f"{alert.id} {'closed' if alert.closed_at else 'open'}"
-    for delivery in found.deliveries:
-        if delivery.state == "pending":
-            when = delivery.due_at or "after an earlier event"
-            yield when, "next", "waiting", f"{delivery.event} to {delivery.consumer}, as {delivery.id}"
-        elif delivery.state == "skipped":
-            yield "never", "delivery", "skipped", f"{delivery.event} to {delivery.consumer}, as {delivery.id}"
+def _details(moment: Moment) -> str:
+    each = moment.record
+    match moment.what:
+        case "receipt":
+            return f"{each.id} {each.reason or ''}"
+        case "reading":
+            return f"GET {each.path}"
+        case "event":
+            change = show_money(each.data.get("balance_change"), each.data.get("currency"))
+            return str(each.id) + (f" balance {change}" if change else "")
+        case "attempt":
+            return f"{each.event} to {each.consumer}: {each.error or f'HTTP {each.status}'}"
+        case "alert":
+            return f"{each.id} {'closed' if each.closed_at else 'open'}"
+        case "delivery":
+            held = ", after an earlier event" if each.state == "pending" and not each.due_at else ""
+            return f"{each.event} to {each.consumer}, as {each.id}{held}"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -164,12 +154,3 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
 
 def _cell(text: str, width: int) -> str:
     return click.style(text.ljust(width), fg=COLOURS[text]) if text in COLOURS else text.ljust(width)
-
-
-def _age(seconds: float | None) -> str | None:
-    if seconds is None:
-        return None
-    units = ((86400, "d"), (3600, "h"), (60, "m"))
-    return next(
-        (f"{seconds / size:.0f}{unit}" for size, unit in units if seconds >= 2 * size), f"{seconds:.0f}s"
-    )

@@ -1,6 +1,7 @@
 """Group commit: whoever arrives while a commit runs joins the next one."""
 
 import asyncio
+import time
 
 import structlog
 
@@ -38,16 +39,25 @@ class GroupCommit:
 
     async def add(self, receipt: Receipt) -> bool:
         """True once the receipt is on disk."""
+        group = self._join(receipt)
+        if group:
+            await group.over.wait()
+        stored, tallies = bool(group and group.stored), self._store.tallies
+        tallies.count("webhooks", receipt.source, "200" if stored else "503")
+        if stored:
+            tallies.observe("acknowledgement", receipt.source, time.time() - receipt.received_at)
+        return stored
+
+    def _join(self, receipt: Receipt) -> _Group | None:
         group = self._next
         if group is None or group.over.is_set():
             group = self._next = _Group()
             self._committing = self._committing or asyncio.create_task(self._commit_all())
         elif len(group.receipts) >= MOST_WAITING or group.size >= MOST_WAITING_BYTES:
-            return False
+            return None
         group.receipts.append(receipt)
         group.size += receipt.size
-        await group.over.wait()
-        return group.stored
+        return group
 
     async def _commit_all(self) -> None:
         while self._next:

@@ -12,6 +12,20 @@ from gateway.store.database import Transaction
 from gateway.store.ids import format_id, parse_id
 
 CASES_SHOWN = 100
+CURES = {
+    "alert.amount_unknown": "Look the amount up at the provider, book it by hand, and close this alert.",
+    "alert.api_unavailable": "Check the provider's status and the API's credentials. Nothing is lost.",
+    "alert.internal": "Report it, with the log. The step is being retried.",
+    "alert.mismatch": "Compare with the provider's statement, and close this alert.",
+    "alert.orphaned": "Put it back in the configuration, and restart.",
+    "alert.paused": "Resume the consumer once it takes events again.",
+    "alert.rejected": "Check the source's secret and this machine's clock, then recheck the receipts.",
+    "alert.reversed": "Review the order or the payout, and close this alert.",
+    "alert.sweep_failed": "Correct the list's path or the credentials' permission.",
+    "alert.unconfirmed": "Look the payment up at the provider. If it is invented, change the secret.",
+    "alert.undelivered": "Fix the consumer, or skip the deliveries that it can never take.",
+    "alert.unrecognized": "Correct the source's fields or statuses, restart, and reprocess the receipts.",
+}
 
 
 class AlertSummary(Struct):
@@ -20,6 +34,7 @@ class AlertSummary(Struct):
     source: str | None
     consumer: str | None
     message: str
+    cure: str
     count: int
     # Ids of the subjects or receipts that it happened to.
     about: list[str]
@@ -35,6 +50,7 @@ def summarize(tx: Transaction, row: Any) -> AlertSummary:
         source=row.source,
         consumer=row.consumer,
         message=row.message,
+        cure=CURES[row.type],
         count=row._mapping["count"],
         about=list(dict.fromkeys([row.about, *alerts.cases(tx, row.id, CASES_SHOWN)])) if row.about else [],
         opened_at=format_time(row.opened_at),

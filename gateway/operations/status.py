@@ -35,6 +35,20 @@ class ConsumerStatus(Struct):
     backlog_age_seconds: float | None
     last_failure: str | None
 
+    @property
+    def state(self) -> str:
+        if not self.configured:
+            return "removed"
+        return (
+            "paused"
+            if self.paused
+            else "failing"
+            if self.last_failure
+            else "pulling"
+            if self.pulls
+            else "active"
+        )
+
 
 class Status(Struct):
     alerts: list[AlertSummary]
@@ -78,3 +92,12 @@ def _consumer(tx: Transaction, row: Any) -> ConsumerStatus:
 
 def _age(tx: Transaction, since: float | None) -> float | None:
     return None if since is None else round(max(tx.now - since, 0), 3)
+
+
+def show_age(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    units = ((86400, "d"), (3600, "h"), (60, "m"))
+    return next(
+        (f"{seconds / size:.0f}{unit}" for size, unit in units if seconds >= 2 * size), f"{seconds:.0f}s"
+    )

@@ -13,7 +13,7 @@ from gateway.model.decision import Verdict
 from gateway.store import checks
 from gateway.store.among import among
 from gateway.store.database import Transaction
-from gateway.store.ids import format_id, new_id, parse_id, searchable
+from gateway.store.ids import format_id, new_id, parse_id, searchable, time_of
 from gateway.store.queue import FRESH
 from gateway.store.tables import claims, receipts, waiting_claims
 
@@ -53,7 +53,12 @@ _OUTCOMES = union_all(
         for table in (claims, waiting_claims)
     )
 )
-_CONCLUDE = receipts.update().where(among(receipts.c.id, "ids"))
+_EXPLAIN = receipts.update().where(among(receipts.c.id, "ids"))
+_CONCLUDE = (
+    _EXPLAIN.where(receipts.c.outcome != bindparam("ending"))
+    .values(outcome=bindparam("ending"))
+    .returning(receipts.c.id, receipts.c.source)
+)
 _URGENCY = {outcome: rank for rank, outcome in enumerate(get_args(Outcome))}
 
 
@@ -170,4 +175,10 @@ def _conclude_receipts(tx: Transaction, receipt_ids: Collection[Any]) -> None:
     for id, ending in endings.items():
         alike[ending].append(id)
     for (outcome, reason), ids in alike.items():
-        tx.run(_CONCLUDE, ids=ids, outcome=outcome, reason=reason)
+        changed = tx.run(_CONCLUDE, ids=ids, ending=outcome, reason=reason).all()
+        if len(changed) < len(ids):
+            tx.run(_EXPLAIN, ids=ids, reason=reason)
+        for id, source in changed:
+            tx.tallies.count("outcomes", source, outcome)
+            if outcome == "forwarded":
+                tx.tallies.observe("confirmation", source, tx.now - time_of(id))

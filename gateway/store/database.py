@@ -11,8 +11,10 @@ from sqlalchemy import Connection, CursorResult, Executable, Row, Table
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random
 
 from gateway.errors import StoreUnavailable
+from gateway.store import tallies
 from gateway.store.dialects.backend import Backend, Values
 from gateway.store.dialects.sqlite import Sqlite
+from gateway.waiting import wait_up_to
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -20,6 +22,7 @@ Record = Row[*tuple[Any, ...]]
 Rows = Sequence[Mapping[str, Any]]
 
 RETRY_FOR = 2.5
+TALLY_EVERY = 1.0
 
 log = structlog.get_logger()
 
@@ -29,7 +32,8 @@ class Transaction:
         self._backend = backend
         self.connection = connection
         self.now = backend.begin(connection, writes)
-        # Both take effect only after the commit.
+        # These take effect only after the commit.
+        self.tallies = tallies.Tallies()
         self.topics: set[str] = set()
         self.logs: list[tuple[int, str, dict[str, Any]]] = []
 
@@ -64,12 +68,24 @@ class Store:
         self.relay: Callable[[str], None] | None = None
         # Lets more urgent work go first.
         self.before_write: Callable[[], Awaitable[None]] | None = None
+        self._tallies = tallies.Tallies()
+        self._tallying: asyncio.Task[None] | None = None
+        self._closing = asyncio.Event()
 
     async def __aenter__(self) -> "Store":
         return self
 
     async def __aexit__(self, *error: object) -> None:
+        self._closing.set()
+        if self._tallying:
+            await self._tallying
         await self.backend.close()
+
+    @property
+    def tallies(self) -> tallies.Tallies:
+        """What is added to these is stored within a second, apart from the work that it counts."""
+        self._tallying = self._tallying or asyncio.create_task(self._store_tallies())
+        return self._tallies
 
     def bell(self, topic: str) -> asyncio.Event:
         """Set when the topic may have work. Only a hint: the tables are the truth."""
@@ -96,6 +112,8 @@ class Store:
             await self.before_write()
         with self._unavailability():
             tx, result = await self._commit(True, lambda tx: query(tx, *args, **kwargs))
+        if tx.tallies.values:
+            self.tallies.absorb(tx.tallies)
         if tx.topics:
             self.backend.announce(tx.topics)
         for topic in tx.topics:
@@ -105,6 +123,19 @@ class Store:
         for level, message, fields in tx.logs:
             log.log(level, message, **fields)
         return result
+
+    async def _store_tallies(self) -> None:
+        await wait_up_to(TALLY_EVERY, self._closing)
+        while self._tallies.values:
+            taken, self._tallies = self._tallies, tallies.Tallies()
+            try:
+                await self.write(tallies.add, taken)
+            except StoreUnavailable:
+                self._tallies.absorb(taken)
+                if self._closing.is_set():
+                    break
+            await wait_up_to(TALLY_EVERY, self._closing)
+        self._tallying = None
 
     async def _transact(self, writes: bool, query: Callable[[Transaction], T]) -> tuple[Transaction, T]:
         def run(connection: Connection) -> tuple[Transaction, T]:

@@ -99,6 +99,8 @@ def add(tx: Transaction, batch: Sequence[Receipt]) -> None:
 
 def add_rejected(tx: Transaction, source: str, reason: str, batch: Sequence[Receipt], dropped: int) -> None:
     add(tx, batch)
+    tx.tallies.count("webhooks", source, "401", len(batch) + dropped)
+    tx.tallies.count("outcomes", source, "rejected", len(batch))
     mine = rejections.c.source == source, rejections.c.reason == reason
     quota = tx.run(select(rejections).where(*mine).with_for_update()).first()
     kept, kept_bytes = len(batch), sum(each.size for each in batch)

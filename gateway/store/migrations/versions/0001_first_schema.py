@@ -171,6 +171,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "tallies",
+        sa.Column("minute", sa.Integer(), nullable=False),
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("minute", "metric", "owner", "label"),
+    )
+    op.create_table(
         "readings",
         sa.Column("id", ID, autoincrement=False, nullable=False),
         sa.Column("check_id", ID, nullable=False),
