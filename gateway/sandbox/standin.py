@@ -79,7 +79,7 @@ class Sent(Struct):
 
 class StandIn(ABC):
     TRAITS: ClassVar[Traits]
-    # The keys of a source that it can play, but for provider and api.base_url.
+    # The keys of a source that it can play, but for provider and api.base_url. Dot them; use no [tables].
     SOURCE: ClassVar[str] = """
         secrets = ["whsec_sandbox-webhook-secret"]
         api.client_id = "sandbox"
@@ -93,6 +93,8 @@ class StandIn(ABC):
         self.secret = source.secrets[0] if source.secrets else ""
         # The provider's own record, oldest first. A dropped webhook is there as one that failed.
         self.sends: list[Send] = []
+        # The body of each webhook that told the truth, once, whether it was sent or not.
+        self.announced: list[Json] = []
         self.fault = Fault(calls=0)
         self.calls = 0
         self.tokens: set[str] = set()
@@ -133,9 +135,14 @@ class StandIn(ABC):
         return keys | ({"dispute": payment.dispute.id} if payment.dispute else {})
 
     @classmethod
+    def table(cls, provider: str, base_url: str) -> str:
+        """The keys of a whole source, in TOML."""
+        own = [line.strip() for line in cls.SOURCE.strip().splitlines()]
+        return "\n".join([f'provider = "{provider}"', f'api.base_url = "{base_url}"', *own])
+
+    @classmethod
     def settings(cls, provider: str, base_url: str) -> Json:
-        table = tomllib.loads(cls.SOURCE)
-        return {"provider": provider, **table, "api": {"base_url": base_url, **table.get("api", {})}}
+        return tomllib.loads(cls.table(provider, base_url))
 
     @classmethod
     def subject(cls, payment: Payment) -> str:
@@ -211,6 +218,7 @@ class StandIn(ABC):
         bodies = self.webhooks(payment, action)
         if not (trouble.forge or trouble.lie):
             self._keep(payment)
+            self.announced += bodies
             self._lagging[payment.id] = time.monotonic() + trouble.lag, before
         secret = secrets.token_hex(16) if trouble.forge else self.secret
         if trouble.drop and not trouble.forge:
