@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import select
 import signal
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -48,7 +48,7 @@ STEPS: dict[str, tuple[str, list[Decorator]]] = {
     "expire": ("Let a payment expire.", []),
     "cancel": ("Cancel a payment.", []),
     "refund": ("Refund a payment.", [click.option("--amount", help="In reais. Default: all that is left.")]),
-    "dispute": ("Open a MED dispute of a payment.", []),
+    "dispute": ("Open a dispute of a payment.", []),
     "defend": ("Defend a payment's dispute.", []),
     "resolve": (
         "End a payment's dispute.",
@@ -75,7 +75,8 @@ def demo() -> None:
             scene=lambda title: click.secho(f"\n{title}", bold=True),
             tell=lambda line: click.echo(f"  {click.style('ok', fg='green')}  {line}"),
         ).play()
-        if sys.stdin.isatty() and sys.stdout.isatty():
+        click.echo(f"\nThe console is at {stage.admin_url}/\nSign in with the token {stage.token}")
+        if sys.stdin.isatty():
             with suppress(KeyboardInterrupt):
                 _stay_up(stage)
 
@@ -83,16 +84,17 @@ def demo() -> None:
 def _stay_up(stage: Stage) -> None:
     gateway = sys.argv[0] if Path(sys.argv[0]).name == "gateway" else f"{sys.executable} -m gateway"
     click.echo(
-        f"\nIt stays up until Ctrl-C. In another terminal:\n\n  export GATEWAY_CONFIG={stage.config}\n"
+        f"\nIt stays up until Enter or Ctrl-C. In another terminal:\n\n  export GATEWAY_CONFIG={stage.config}\n"
         f"  {gateway} status\n  {gateway} trace order-1\n  {gateway} sandbox refund order-3 --amount 5\n"
         f"  curl -H 'Authorization: Bearer {stage.token}' {stage.admin_url}/v1/events\n"
     )
     told = len(stage.shop.events)
-    while True:
+    while not select.select([sys.stdin], [], [], 0.1)[0]:
         for event in stage.shop.events[told:]:
             click.echo(f"  the shop got {event['type']} for {printable(event['subject'])}")
             told += 1
-        time.sleep(0.1)
+    # Or the shell would get the line.
+    sys.stdin.readline()
 
 
 @click.group(invoke_without_command=True)
@@ -152,6 +154,19 @@ for _name, (_help, _options) in STEPS.items():
     )
 
 
+@sandbox.command("source")
+@click.argument("provider")
+@config_option
+def print_source(provider: str, path: Path) -> None:
+    """Print a source for the sandbox to play, to add to the configuration."""
+    from gateway.config.reader import unknown
+    from gateway.sandbox.registry import STAND_INS
+
+    if provider not in STAND_INS:
+        raise click.BadParameter(unknown(provider, STAND_INS, "provider"), param_hint="PROVIDER")
+    click.echo(f"\n[sources.{provider}]\n{STAND_INS[provider].table(provider, f'{_url(path)}/{provider}')}")
+
+
 @_command("test", click.argument("source"))
 def send_test(source: str, path: Path, as_json: bool) -> None:
     """Send the provider's test webhook."""
@@ -177,10 +192,16 @@ def break_api(source: str, path: Path, as_json: bool, **fault: Any) -> None:
     )
 
 
-def _remote(path: Path) -> Remote:
-    from gateway.sandbox.remote import Remote, base_urls
+def _url(path: Path) -> str:
+    from gateway.sandbox.remote import base_urls
 
-    remote = Remote(f"http://{next(iter(base_urls(load(path)).values())).netloc}")
+    return f"http://{next(iter(base_urls(load(path)).values())).netloc}"
+
+
+def _remote(path: Path) -> Remote:
+    from gateway.sandbox.remote import Remote
+
+    remote = Remote(_url(path))
     click.get_current_context().call_on_close(remote.close)
     return remote
 

@@ -1,17 +1,22 @@
 """A merchant's first hour: the demo, then init, sandbox and serve with a consumer of their own."""
 
 import json
+import os
+import pty
 import re
 import subprocess
 import sys
 from decimal import Decimal
 from functools import cache
+from itertools import takewhile
 
+import httpx
 import pytest
 from jsonschema import Draft202012Validator
 
 from gateway.errors import GatewayError
 from gateway.sandbox.demo import Story
+from gateway.sandbox.registry import STAND_INS
 from gateway.sandbox.stage import Stage
 from tests.support.commands import command
 from tests.support.servers import eventually
@@ -36,11 +41,23 @@ def settled(stage):
 
 def test_the_demo_tells_its_story_and_cleans_up(tmp_path):
     env = {"TMPDIR": str(tmp_path)}
-    demo = subprocess.run(
-        [sys.executable, "-m", "gateway", "demo"], capture_output=True, text=True, cwd=tmp_path, env=env
+    keyboard, terminal = pty.openpty()
+    arguments, pipes = (
+        [sys.executable, "-m", "gateway", "demo"],
+        dict.fromkeys(("stdout", "stderr"), subprocess.PIPE),
     )
-    assert (demo.returncode, demo.stderr) == (0, "")
-    assert "7 orders released for 7 payments" in demo.stdout
+    with subprocess.Popen(arguments, stdin=terminal, text=True, cwd=tmp_path, env=env, **pipes) as demo:
+        try:
+            told = "".join(takewhile(lambda line: "stays up" not in line, demo.stdout))
+            assert "7 orders released for 7 payments" in told
+            url, token = re.search(r"console is at (\S+)\n.* token (\S+)", told).groups()
+            headers = {"authorization": f"Bearer {token}"}
+            assert httpx.get(f"{url}v1/status", headers=headers, trust_env=False).is_success
+        finally:
+            os.write(keyboard, b"\n")
+        assert (demo.wait(30), demo.stderr.read()) == (0, "")
+    os.close(keyboard)
+    os.close(terminal)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -62,6 +79,16 @@ def test_init_writes_a_private_valid_file_with_fresh_secrets_and_never_overwrite
     assert len(set(secrets)) == len(secrets) == 8
     assert json.loads(command("check", "--json", env={"GATEWAY_CONFIG": str(path)}).stdout)["warnings"] == []
     assert "gateway serve" in command("status", cwd=tmp_path, text=True).stderr
+
+
+def test_any_provider_can_be_added_to_what_init_wrote(tmp_path):
+    command("init", cwd=tmp_path)
+    path = tmp_path / "config/gateway.toml"
+    for name in STAND_INS.keys() - {"monkeypay", "celcoin", "monetarie"}:
+        path.write_bytes(path.read_bytes() + command("sandbox", "source", name, cwd=tmp_path).stdout)
+    assert command("check", cwd=tmp_path).returncode == 0
+    assert path.read_text().count("\nprovider = ") == len(STAND_INS)
+    assert "stripe" in command("sandbox", "source", "strip", cwd=tmp_path, text=True).stderr
 
 
 @pytest.mark.parametrize(
