@@ -84,7 +84,8 @@ def demo() -> None:
 def _stay_up(stage: Stage) -> None:
     gateway = sys.argv[0] if Path(sys.argv[0]).name == "gateway" else f"{sys.executable} -m gateway"
     click.echo(
-        f"\nIt stays up until Enter or Ctrl-C. In another terminal:\n\n  export GATEWAY_CONFIG={stage.config}\n"
+        f"\nIt stays up until Enter or Ctrl-C. In another terminal:\n\n"
+        f"  export GATEWAY_CONFIG={stage.config}\n"
         f"  {gateway} status\n  {gateway} trace order-1\n  {gateway} sandbox refund order-3 --amount 5\n"
         f"  curl -H 'Authorization: Bearer {stage.token}' {stage.admin_url}/v1/events\n"
     )

@@ -40,7 +40,7 @@ def settled(stage):
 
 
 def test_the_demo_tells_its_story_and_cleans_up(tmp_path):
-    env = {"TMPDIR": str(tmp_path)}
+    env = os.environ | {"TMPDIR": str(tmp_path)}
     keyboard, terminal = pty.openpty()
     arguments, pipes = (
         [sys.executable, "-m", "gateway", "demo"],

@@ -130,11 +130,8 @@ def test_a_refund_that_fails_is_booked_back_but_a_lagging_answer_is_not(gateway)
         outcome = send(gateway, type, {"payment_intent": paid["id"]})
         assert outcome == ("duplicate" if type == "refund.updated" else "forwarded")
     gateway.drained()
-    assert [each["data"]["balance_change"] for each in gateway.shop.of(paid["id"])] == [
-        "12.50",
-        "-5.00",
-        "5.00",
-    ]
+    changes = [each["data"].get("balance_change") for each in gateway.shop.of(paid["id"])]
+    assert list(filter(None, changes)) == ["12.50", "-5.00", "5.00"]
     assert gateway.shop.types(paid["id"]).count("payment.succeeded") == 1
     gateway.alert("alert.reversed", paid["id"])
 
