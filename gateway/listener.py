@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -29,7 +30,13 @@ def bind(host: str, port: int, key: str) -> socket.socket:
         ) from None
 
 
-async def listen(app: Any, sock: socket.socket, stopping: asyncio.Event, request_timeout: float = 10) -> None:
+async def listen(
+    app: Any,
+    sock: socket.socket,
+    stopping: asyncio.Event,
+    request_timeout: float = 10,
+    tls: ssl.SSLContext | None = None,
+) -> None:
     """Serve until `stopping` is set, then finish the requests under way."""
     config = uvicorn.Config(
         app,
@@ -43,6 +50,8 @@ async def listen(app: Any, sock: socket.socket, stopping: asyncio.Event, request
         server_header=False,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
+    config.load()
+    config.ssl = tls
     server = _Server(config)
     server.stopping = stopping
     await server.serve([sock])
@@ -93,6 +102,8 @@ class _Limited(HttpToolsProtocol):
         self._idle_since = self._since
         self._overhead = 0
         self._joined = _Joined(transport)
+        tls = transport.get_extra_info("ssl_object")
+        self._client_cert = tls.getpeercert(binary_form=True) if tls else None
         self._check_time()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -109,6 +120,7 @@ class _Limited(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         self._since = self._since or self.loop.time()
         super().on_message_begin()
+        self.scope["client_cert"] = self._client_cert  # type: ignore[typeddict-unknown-key]
 
     def on_headers_complete(self) -> None:
         # A whole head can come in one read, before data_received has its say.

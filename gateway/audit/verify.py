@@ -12,6 +12,7 @@ from gateway.audit.signatures import Signatures
 from gateway.config.settings import Config
 from gateway.errors import GatewayError
 from gateway.model.times import format_time
+from gateway.operations.public_keys import refresh_once
 from gateway.providers.provider import Provider
 from gateway.store import actions, seals
 from gateway.store.database import Record, Store, Transaction
@@ -58,6 +59,7 @@ async def verify(
         checkpoint.require_signed_by(
             key or keys.name_of(keys.signing_key(config.audit.key_file).public_key())
         )
+    await refresh_once(config.sources.values())
     # A store of its own, with no limit on how long its one snapshot lasts.
     async with Store(config.database.url) as store:
         return await store.read(

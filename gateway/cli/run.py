@@ -44,9 +44,11 @@ def check(path: Path, as_json: bool) -> None:
         click.echo(f"{path} is valid.")
         for name, source in config.sources.items():
             prints = ", ".join(sources[name]["secret_fingerprints"])
-            click.echo(
-                f"  source {name}: {source.provider} at POST /webhooks/{name}, secret fingerprint {prints}"
+            proofs = [f"secret fingerprint {prints}"] if prints else []
+            proofs += (
+                [f"client certificate of {' or '.join(source.client_names)}"] if source.client_ca else []
             )
+            click.echo(f"  source {name}: {source.provider} at POST /webhooks/{name}, {', '.join(proofs)}")
         for name, consumer in config.consumers.items():
             click.echo(
                 f"  consumer {name}: {printable(', '.join(consumer.events or ['everything but alerts']))}"

@@ -25,8 +25,11 @@ def load(path: Path, providers: Mapping[str, type[S]], registering: bool = False
             _drop_absent_secrets(file, Reader(path.absolute().parent))
         config = _read(path, file, providers)
         for name, source in config.sources.items():
-            cure = "add the secret that the provider signs with"
-            require(source.secrets or registering, f"sources.{name}.secrets", cure)
+            static = source.signature.scheme == "token"
+            cure = "add the secret that the provider " + ("sends, or client_ca" if static else "signs with")
+            require(
+                source.secrets or registering or source.by_certificate_alone, f"sources.{name}.secrets", cure
+            )
         _cross_check(config)
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
@@ -38,6 +41,8 @@ def warnings(config: Config[Source]) -> Iterator[str]:
     for name, source in config.sources.items():
         for key, warning in source.warnings():
             yield f"sources.{name}.{key}: {warning}"
+        if source.client_ca and not (config.server.tls_cert or config.server.trusted_proxies):
+            yield f"sources.{name}.client_ca: it needs server.tls_cert or server.trusted_proxies"
     for name, entry in config.admin.tokens.items():
         if len(entry.token) < 16:
             yield f"admin.tokens.{name}.token: short enough to guess; use 16 characters or more"

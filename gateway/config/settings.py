@@ -2,7 +2,7 @@
 
 import re
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, Literal, TypeVar
@@ -24,12 +24,40 @@ def require(condition: object, key: str, cure: str) -> None:
         raise ConfigError(f"{key}: {cure}")
 
 
+def _load_pair(context: ssl.SSLContext, certificate: Path, key: Path | None, name: str) -> None:
+    try:
+        # With no password given, OpenSSL would prompt for one.
+        context.load_cert_chain(certificate, key, password="")
+    except OSError:
+        raise ConfigError(f"{name}_cert: it must be PEM, with its unencrypted key in {name}_key") from None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Server:
     listen: v.Listen = v.Address("0.0.0.0", 8080)
     trusted_proxies: tuple[v.Proxy, ...] = ()
     max_body: v.Size = 2**20
     request_timeout: v.Duration = 10.0
+    tls_cert: v.File | None = None
+    tls_key: v.File | None = None
+
+    def __post_init__(self) -> None:
+        require(self.tls_cert or not self.tls_key, "tls_cert", "missing; tls_key needs it")
+        self.tls()
+
+    def tls(self, client_authorities: Sequence[bytes] = ()) -> ssl.SSLContext | None:
+        """Clients are asked for a certificate if there are authorities, in DER, to check it by."""
+        if not self.tls_cert:
+            return None
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.minimum_version = ssl.TLSVersion.TLSv1_2
+        _load_pair(context, self.tls_cert, self.tls_key, "tls")
+        if client_authorities:
+            context.load_verify_locations(cadata=b"".join(client_authorities))
+            context.verify_mode = ssl.CERT_OPTIONAL
+            # A bank may publish only the authority that issues its certificate, and no root.
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,10 +132,18 @@ class Peer:
     client_cert: v.File | None = None
     client_key: v.File | None = None
     ca_file: v.File | None = None
+    headers: Mapping[str, v.HeaderValue] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require(1 <= self.concurrency <= 1000, "concurrency", "use 1 to 1000")
         require(self.client_cert or not self.client_key, "client_cert", "missing; client_key needs it")
+        for name in self.headers:
+            require(
+                name and HEADER_NAME.fullmatch(name), "headers", "name each with letters, digits and hyphens"
+            )
+            require(
+                not OWN_HEADERS.fullmatch(name), f"headers.{name}", "the gateway sets this one; remove it"
+            )
         self.tls()
 
     def tls(self) -> ssl.SSLContext | None:
@@ -122,12 +158,8 @@ class Peer:
             )
         except OSError:
             raise ConfigError("ca_file: it must be a readable file of PEM certificates") from None
-        try:
-            if self.client_cert:
-                # With no password given, OpenSSL would prompt for one.
-                context.load_cert_chain(self.client_cert, self.client_key, password="")
-        except OSError:
-            raise ConfigError("client_cert: it must be PEM, with its unencrypted key in client_key") from None
+        if self.client_cert:
+            _load_pair(context, self.client_cert, self.client_key, "client")
         return context
 
 
@@ -140,6 +172,8 @@ class Api(Peer):
     rate_limit: float = 50.0
     concurrency: int = 64
     paths: Mapping[str, str] = field(default_factory=dict)
+    # Where the provider gives tokens, if that is not below base_url.
+    token_url: v.ApiUrl | None = None
     # Providers also use some of these for an id that they don't like.
     not_found: tuple[int, ...] = (400, 404, 410, 414, 422)
 
@@ -174,6 +208,9 @@ class Source:
     secrets: tuple[v.Secret, ...] = ()
     retired_secrets: tuple[v.Secret, ...] = ()
     signature: Signature
+    # Who issues the provider's client certificate, and the names that it may bear.
+    client_ca: v.Certificates = ()
+    client_names: tuple[str, ...] = ()
     tolerance: v.Duration = 300.0
     confirm: bool = True
     confirm_within: v.Duration = 600.0
@@ -189,12 +226,20 @@ class Source:
         require(
             self.api or not self.confirm, "api", "missing; add it, or trust webhooks with confirm = false"
         )
+        require(self.client_ca or not self.client_names, "client_ca", "missing; client_names needs it")
+        cure = "missing; list the names on the provider's certificate, as its authority signs others too"
+        require(all(self.client_names or [not self.client_ca]), "client_names", cure)
         for key in ("secrets", "retired_secrets"):
             for at, secret in enumerate(getattr(self, key)):
                 if self.signature.scheme == "basic":
                     require(":" in secret, f"{key}[{at}]", 'write it as "user:password"')
                 elif self.signature.scheme == "standard_webhooks":
                     require(v.decode_key(secret), f"{key}[{at}]", "write whsec_ and then base64")
+
+    @property
+    def by_certificate_alone(self) -> bool:
+        """A certificate can take a token's place, but never a signature's."""
+        return bool(self.client_ca) and not self.secrets and self.signature.scheme == "token"
 
     @property
     def scope(self) -> str:
@@ -217,7 +262,6 @@ class Consumer(Peer):
     retry: tuple[v.Duration, ...] = (1.0, 5.0, 30.0, 300.0)
     rate_limit: float = 0.0
     concurrency: int = 32
-    headers: Mapping[str, v.HeaderValue] = field(default_factory=dict)
     format: Literal["json", "cloudevents", "slack"] = "json"
     token: v.Token | None = None
 
@@ -227,13 +271,6 @@ class Consumer(Peer):
         require(self.url or self.format == "json", "format", "the feed has only one; remove it, or add a url")
         unsigned = not self.url or self.format == "slack"
         require(self.secrets or unsigned, "secrets", "add a whsec_ secret to sign its events with")
-        for name in self.headers:
-            require(
-                name and HEADER_NAME.fullmatch(name), "headers", "name each with letters, digits and hyphens"
-            )
-            require(
-                not OWN_HEADERS.fullmatch(name), f"headers.{name}", "the gateway sets this one; remove it"
-            )
         require(self.retry, "retry", 'give at least one wait, such as ["5s"]')
         for key in ("events", "sources"):
             require(getattr(self, key) != (), key, "an empty list would match nothing; fill it or remove it")

@@ -1,9 +1,11 @@
 """The kinds of value that the file holds. Each parser raises ValueError with the cure."""
 
 import base64
+import binascii
 import ipaddress
 import os
 import re
+import ssl
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -187,6 +189,19 @@ def _file(value: object, folder: Path) -> Path:
     return path
 
 
+def _certificates(value: object, folder: Path) -> tuple[bytes, ...]:
+    """Each in DER."""
+    pem = "-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----"
+    try:
+        found = tuple(
+            map(ssl.PEM_cert_to_DER_cert, re.findall(pem, _file(value, folder).read_text("latin-1")))
+        )
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=b"".join(found) or b"none")
+    except (OSError, binascii.Error):
+        raise ValueError("it must be a readable file of PEM certificates") from None
+    return found
+
+
 def database_url(value: object, folder: Path) -> Hidden:
     scheme, _, rest = _secret(value, folder).partition("://")
     if scheme in ("postgresql", "postgres", "postgresql+asyncpg"):
@@ -225,6 +240,7 @@ Url = Annotated[str, url]
 ApiUrl = Annotated[str, _api_url]
 Place = Annotated[Path, lambda value, folder: folder / _text(value)]
 File = Annotated[Path, _file]
+Certificates = Annotated[tuple[bytes, ...], _certificates]
 DatabaseUrl = Annotated[str, database_url]
 Moment = Annotated[float, _moment]
 Pointer = Annotated[str, _pointer]

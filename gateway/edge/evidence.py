@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from gateway.config.values import Network
+from gateway.providers import certificates
 from gateway.providers.provider import Provider
 from gateway.providers.tokens import STAND_IN
 from gateway.store.receipts import join_headers
@@ -13,6 +14,7 @@ from gateway.store.receipts import join_headers
 REDACTED = b"[redacted]"
 _CREDENTIAL = re.compile(rb"authorization|cookie|token|secret|passw|api[-_]?key|^key$|^hmac$", re.IGNORECASE)
 _is_credential = lru_cache(256)(lambda name: _CREDENTIAL.search(name) is not None)
+_as_header = lru_cache(32)(certificates.as_header)
 
 
 class Redactor:
@@ -56,6 +58,16 @@ class Redactor:
         for secret in self._secrets:
             text = text.replace(secret, REDACTED)
         return text
+
+
+def with_certificate(
+    headers: Sequence[tuple[bytes, bytes]], shown: bytes | None, peer: str, trusted: Sequence[Network]
+) -> Sequence[tuple[bytes, bytes]]:
+    """A certificate is public, so only our own handshake or a trusted proxy's shows who holds its key."""
+    kept = [header for header in headers if header[0] != certificates.HEADER]
+    if len(kept) < len(headers) and (address := _parse(peer)) and any(address in each for each in trusted):
+        return headers
+    return [*kept, (certificates.HEADER, _as_header(shown))] if shown else kept
 
 
 def client_address(peer: str, forwarded_for: Sequence[bytes], trusted: Sequence[Network]) -> str:

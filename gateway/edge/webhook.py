@@ -5,7 +5,7 @@ from typing import Any
 
 from gateway.config.settings import Server
 from gateway.edge.commit import GroupCommit
-from gateway.edge.evidence import Redactor, client_address
+from gateway.edge.evidence import Redactor, client_address, with_certificate
 from gateway.edge.rejected import Rejected
 from gateway.providers.provider import Provider
 from gateway.providers.signature import Request
@@ -25,6 +25,7 @@ def _reply(status: int, body: bytes, *headers: tuple[bytes, bytes]) -> Reply:
 
 CLOSE = (b"connection", b"close")
 RECEIVED = _reply(200, b'{"received": true}')
+PONG = _reply(200, b"")
 UNAUTHORIZED = _reply(401, b'{"error": "unauthorized"}')
 NOT_ALLOWED = _reply(405, b'{"error": "use POST"}', (b"allow", b"POST"))
 TOO_LARGE = _reply(413, b'{"error": "the body is too large"}', CLOSE)
@@ -71,7 +72,7 @@ class Webhook:
         self._bodies = bodies
         self._accepted = accepted
         self._rejected = rejected
-        self._verify = source.verifier(source.secrets)
+        self._verify = source.authenticator()
         self._redact = Redactor(source)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
@@ -85,9 +86,10 @@ class Webhook:
         body = await self._bodies.read(scope, receive)
         if not isinstance(body, bytes):
             return body
-        request = Request(scope["headers"], scope["query_string"], body, time.time())
-        verification = self._verify(request)
         client = peer = scope["client"][0] if scope["client"] else ""
+        headers = with_certificate(scope["headers"], scope.get("client_cert"), peer, self._trusted)
+        request = Request(headers, scope["query_string"], body, time.time())
+        verification = self._verify(request)
         if self._trusted:
             client = client_address(peer, request.header(b"x-forwarded-for"), self._trusted)
         receipt = Receipt(
@@ -107,4 +109,6 @@ class Webhook:
         if verification.reason:
             self._rejected.add(receipt, request, verification)
             return UNAUTHORIZED
-        return RECEIVED if await self._accepted.add(receipt) else UNAVAILABLE
+        if not await self._accepted.add(receipt):
+            return UNAVAILABLE
+        return PONG if verification.ping else RECEIVED

@@ -39,6 +39,10 @@ class Claim(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
     # What made it, if no receipt did.
     origin: Literal["poll", "sweep", "watch"] | None = None
+    # The webhook's own authenticated id, where its content can't tell a repeat from news.
+    nonce: str | None = None
+    # The statuses that it says were undone. With no version, a reading goes back only if it agrees with that.
+    undoes: tuple[str, ...] = ()
 
     @property
     def asks_for_release(self) -> bool:
@@ -57,7 +61,7 @@ class Claim(Struct, frozen=True, omit_defaults=True):
 
     def fingerprint(self, scope: str) -> str | None:
         """Equal for repeats. None if all it says is "look again", which is never a repeat."""
-        if self.outcome != "pending" or (self.state.status is None and self.state.version is None):
+        if self.outcome != "pending" or (self.state.status, self.state.version, self.nonce) == (None,) * 3:
             return None
         return hashlib.sha256(msgspec.json.encode((scope, self))).hexdigest()[:32]
 
@@ -78,9 +82,13 @@ class Reading(Struct, frozen=True):
     setting: str | None = None
     unreadable: bool = False
     api_failed: bool = False
-    # Something is still to come, though every state in it is final.
+    # Something is still to come, though every state in it is final, or there is none yet.
     incomplete: bool = False
     # Something in the answer that should not be possible.
     mismatch: str | None = None
+    # The id that the subject is kept under, where the API links the claimed one to it.
+    known_as: str | None = None
+    # How a subject ended if it was open, though the answer no longer shows that it ever existed.
+    lapsed: tuple[State, ...] = ()
     # The thing exists, but is no live money of this merchant's. `problem` says why.
     ends: Literal["test", "ignored"] | None = None

@@ -12,7 +12,7 @@ from gateway.model.discrepancy import discrepancies
 from gateway.model.event import ConfirmedBy, Event
 from gateway.model.event_data import event_data
 from gateway.model.patience import ASK_ON_FOR, is_ahead, next_look, outcome_without_news
-from gateway.model.polling import Polling
+from gateway.model.polling import OPEN, Polling
 from gateway.model.signed import Uncountable, add_signed
 from gateway.model.state import State
 from gateway.model.subject import Change, Subject
@@ -53,6 +53,11 @@ def decide(
     now: float,
 ) -> Decision:
     """With no reading, nothing can be asked, and each claim is taken on its signature."""
+    if reading and reading.known_as:
+        claims = [
+            replace(each, claim=replace(each.claim, state=replace(each.claim.state, id=reading.known_as)))
+            for each in claims
+        ]
     deciding = _Deciding(known, claims, policy, now)
     if reading is None:
         for waiting in claims:
@@ -81,7 +86,8 @@ class _Deciding:
             return
         if reading.mismatch:
             self.alert("alert.mismatch", reading.mismatch, reading.states[0].id, "reading")
-        for state in reading.states:
+        lapsed = [each for each in reading.lapsed if (was := self.find(each)) and was.state.status in OPEN]
+        for state in (*reading.states, *lapsed):
             about = [waiting for waiting in self.claims if state.is_subject_of(waiting.claim.state)]
             subject = self.find(state) or self.create(state)
             before = subject.state
@@ -147,7 +153,9 @@ class _Deciding:
         return self.known.setdefault(subject.name, subject)
 
     def take_in(self, subject: Subject, seen: State, about: list[WaitingClaim], by: ConfirmedBy) -> None:
-        before, confirmed = subject.state, subject.after(seen)
+        before = subject.state
+        undoing = [each for each in about if before.status in each.claim.undoes]
+        confirmed = subject.after(seen, any(each.claim.state.status == seen.status for each in undoing))
         if confirmed.status is None:
             self.verdicts.update(
                 {each.id: Verdict("duplicate") for each in about if not each.claim.state.status}
@@ -158,7 +166,11 @@ class _Deciding:
             confirmed, self.policy.start_at, any(each.claim.asks_for_release for each in about)
         )
         view = replace(subject, state=confirmed)
-        answered = [each for each in about if not is_ahead(each.claim.state, view)]
+        answered = [
+            each
+            for each in about
+            if not is_ahead(each.claim.state, view) and confirmed.status not in each.claim.undoes
+        ]
         self.judge(subject.name, confirmed, about, answered)
         state, vouchers = self.vouch(subject, confirmed, answered)
         changes = subject.advance(self.linked(state))
@@ -249,7 +261,8 @@ class _Deciding:
             and ((origin == "poll" and not reading.unreadable) or overdue > ASK_ON_FOR)
         ):
             return Verdict("ignored")
-        if overdue < 0 or origin == "poll":
+        # A watched charge that the API shows as still unpaid needs nobody.
+        if overdue < 0 or origin == "poll" or (origin and reading.incomplete and not reading.states):
             return verdict
         if waiting.outcome != "unconfirmed":
             what = f"What a {origin} named" if origin else "A webhook"

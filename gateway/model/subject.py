@@ -52,10 +52,10 @@ class Subject(Struct, omit_defaults=True):
         keys = {name: getattr(state, name) for name in ("external_id", "end_to_end_id", "payment_id")}
         return Claim(State(state.kind, state.id, **keys), self.lookup, origin="poll")
 
-    def after(self, seen: State) -> State:
+    def after(self, seen: State, undone: bool = False) -> State:
         """The state once `seen` is taken in: the same one, if that is lag."""
         known = self.state
-        order = seen.compare_version(known)
+        order = 1 if undone else seen.compare_version(known)
         state = known.updated_by(replace(seen, **dict.fromkeys(self.erased)) if self.erased else seen)
         if seen.status is not None and seen.rank < known.rank:
             state = replace(state, refunded_amount=seen.refunded_amount)

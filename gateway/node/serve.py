@@ -19,6 +19,7 @@ from gateway.listener import bind, listen
 from gateway.node.chain import Stage, run_chain
 from gateway.node.health import health_routes
 from gateway.operations.feed import Feed
+from gateway.operations.public_keys import keep_fresh
 from gateway.pipeline.worker import Pulse, confirm_all, deliver_all, enrol_sweeps
 from gateway.providers.provider import Provider
 from gateway.store import ids, roster, schema
@@ -67,7 +68,12 @@ async def _edge(
     rejected = Rejected(store, config.sources)
     app = edge_app(config, GroupCommit(store, burst), rejected, health_routes(store))
     log.info("the edge is listening", address=_address(sock), sources=list(config.sources))
-    await asyncio.gather(listen(app, sock, stopping, config.server.request_timeout), rejected.run(stopping))
+    tls = config.server.tls([each for source in config.sources.values() for each in source.client_ca])
+    refreshing = asyncio.create_task(keep_fresh(config.sources.values()))
+    await asyncio.gather(
+        listen(app, sock, stopping, config.server.request_timeout, tls), rejected.run(stopping)
+    )
+    refreshing.cancel()
     await rejected.flush()
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from gateway.config.settings import Config
 from gateway.errors import BadRequest, NotFound
 from gateway.operations.paging import window
+from gateway.operations.public_keys import refresh_once
 from gateway.operations.receipts import require_outcome
 from gateway.operations.sources import named
 from gateway.pipeline import intake
@@ -57,6 +58,7 @@ async def recheck(
     """Verify rejected receipts again, against their arrival time."""
     if selection.outcome not in (None, "rejected"):
         raise BadRequest("outcome: only rejected receipts can be rechecked")
+    await refresh_once(config.sources.values())
     return await _recover(
         store, config, replace(selection, outcome="rejected"), _recheck, "recheck", actor, progress
     )
@@ -81,7 +83,7 @@ async def reprocess(
 def _recheck(
     tx: Transaction, source: Provider, batch: Sequence[receipts.Unparsed], dry_run: bool
 ) -> list[str | None]:
-    verify = source.verifier(source.secrets)
+    verify = source.authenticator()
     verdicts = {receipt.id: verify(intake.as_request(receipt)) for receipt in batch}
     authentic = {id: verdict.fingerprint for id, verdict in verdicts.items() if verdict.reason is None}
     if authentic and not dry_run:

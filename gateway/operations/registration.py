@@ -37,7 +37,7 @@ class Outcome(Struct):
 
 async def registrations(source: Provider) -> Registrations:
     if source.PORTAL_STEPS:
-        return Registrations(notes=[f"{source.provider} has no API for this; look in its portal."])
+        return Registrations(notes=[f"{_by_hand(source)}; look in its portal."])
     async with connected(source) as api:
         return await source.registrar(api).registrations()
 
@@ -54,9 +54,7 @@ async def register(
         steps = [
             f"{number}. {step.format(url=wanted.url)}" for number, step in enumerate(source.PORTAL_STEPS, 1)
         ]
-        return Outcome(
-            notes=[f"{source.provider} has no API for this, so nothing was changed. Do it by hand:", *steps]
-        )
+        return Outcome(notes=[f"{_by_hand(source)}, so nothing was changed. Do it by hand:", *steps])
     async with connected(source) as api:
         registrar = source.registrar(api)
         outcome = Outcome(await registrar.plan(wanted))
@@ -79,9 +77,7 @@ async def register(
 
 async def remove(source: Provider, target: str | None, approve: Approve) -> Outcome:
     if source.PORTAL_STEPS:
-        return Outcome(
-            notes=[f"{source.provider} has no API for this; remove the webhook's URL in its portal."]
-        )
+        return Outcome(notes=[f"{_by_hand(source)}; remove the webhook's URL in its portal."])
     async with connected(source) as api:
         registrar = source.registrar(api)
         outcome = Outcome(await registrar.plan_removal(target))
@@ -113,6 +109,10 @@ async def test(store: Store, source: Provider, wait: float, tell: Callable[[str]
         f"no test came within {wait:g} s; is the gateway running, and does the registered URL reach it?"
         f" `gateway sources list {source.name}` shows that URL"
     )
+
+
+def _by_hand(source: Provider) -> str:
+    return f"The gateway has no API call for this at {source.provider}"
 
 
 def _find_test(tx: Transaction, source: Provider, since: float, marker: str) -> ReceiptSummary | None:

@@ -82,7 +82,7 @@ class ApiClient:
                 self._grant = asyncio.create_task(self._fetch_grant())
             task = self._grant
             grant = task.result() if task.done() else await asyncio.shield(task)
-            answer = await self._send(method, path, grant.headers + headers, body)
+            answer = await self._send(method, self.settings.base_url + path, grant.headers + headers, body)
             if answer.status != 401 or grant.lasts == math.inf:
                 break
             if self._grant is task:
@@ -95,8 +95,15 @@ class ApiClient:
         wait=wait_fixed(0.1),
         reraise=True,
     )
-    async def request_token(self, content_type: str, body: bytes, read: Callable[[Document], Grant]) -> Grant:
-        answer = await self._send("POST", self.paths["token"], [("content-type", content_type)], body)
+    async def request_token(
+        self,
+        content_type: str,
+        body: bytes,
+        read: Callable[[Document], Grant],
+        headers: Headers | None = None,
+    ) -> Grant:
+        url = self.settings.token_url or self.settings.base_url + self.paths["token"]
+        answer = await self._send("POST", url, [("content-type", content_type), *(headers or ())], body)
         if not answer.ok:
             raise ApiFailure(f"the token request failed: {answer.summary}", answer, refused=True)
         try:
@@ -118,10 +125,10 @@ class ApiClient:
         self._renew_at = time.monotonic() + grant.lasts * 0.9
         return grant
 
-    async def _send(self, method: str, path: str, headers: Headers, body: bytes | None = None) -> Answer:
+    async def _send(self, method: str, url: str, headers: Headers, body: bytes | None = None) -> Answer:
         await self._pacer.wait()
         answer = await self._client.send(
-            method, httpx.URL(self.settings.base_url + path), [JSON, *headers], body
+            method, httpx.URL(url), [JSON, *self.settings.headers.items(), *headers], body
         )
         if answer.status == 429 or (answer.status == 503 and answer.retry_after):
             self._pacer.hold(answer.retry_after or 1)

@@ -63,6 +63,14 @@ class Document:
     def parse_list(cls, body: bytes, moved: Mapping[str, str]) -> list["Document"]:
         return cls({"the answer": _decode(body)}, moved).children("the answer")
 
+    @classmethod
+    def entries(cls, body: bytes, pointer: str, moved: Mapping[str, str]) -> list["Document"]:
+        """The object at the pointer, or each in the list there."""
+        found = cls({"": _decode(body)}, moved).at("/" + pointer)
+        if not isinstance(found, list | dict):
+            raise Unreadable(f"there is no JSON object or list at {pointer or 'the top'}")
+        return [cls(each, moved) for each in (found if isinstance(found, list) else [found])]
+
     def at(self, pointer: str) -> Any:
         value: Any = self._value
         for part in pointer.split("/")[1:]:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -16,6 +16,7 @@ from gateway.model.polling import Polling
 from gateway.model.state import RANKS, Kind, State
 from gateway.pacer import Book
 from gateway.providers.api import ApiClient, Grant, Lookup
+from gateway.providers.certificates import CertificateVerifier
 from gateway.providers.document import Unreadable, normalize, quote_word
 from gateway.providers.listing import Listing
 from gateway.providers.registrar import Registrar
@@ -33,7 +34,7 @@ MED_RESULTS = {"agreed": "lost", "disagreed": "won"}
 class Provider(Source, ABC):
     """A subclass is a provider, and an instance is one source at that provider."""
 
-    # The API's paths by name. None is one that only the configuration can supply.
+    # The API's paths by name. Only the configuration can supply one that is None, which takes an id, or "".
     PATHS: ClassVar[Mapping[str, str | None]]
     # The provider's status words, normalized, by kind. Payouts use those of payments.
     STATUSES: ClassVar[Mapping[Kind, Mapping[str, str]]]
@@ -52,16 +53,19 @@ class Provider(Source, ABC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in self.fields:
-            require(name in self.FIELDS, f"fields.{name}", unknown(name, self.FIELDS, "field"))
+        self.require_fields(self.fields, "fields")
         known = list(dict.fromkeys(status for kind in self.STATUSES for status in RANKS[kind]))
         for word, status in self.statuses.items():
             require(status in known, f"statuses.{word}", unknown(status, known, "status"))
         for name, path in self.api.paths.items() if self.api else ():
             require(name in self.PATHS, f"api.paths.{name}", unknown(name, self.PATHS, "path"))
-            takes_id = "{" in (self.PATHS[name] or "{id}")
+            takes_id = (default := self.PATHS[name]) is None or "{" in default
             slot, cure = (r"\{\w+\}[^{}\s]*", ", and put {id} where the id goes") if takes_id else ("", "")
             require(re.fullmatch(r"/[^{}\s]*" + slot, path), f"api.paths.{name}", f"start it with /{cure}")
+
+    def require_fields(self, names: Iterable[str], table: str) -> None:
+        for name in names:
+            require(name in self.FIELDS, f"{table}.{name}", unknown(name, self.FIELDS, "field"))
 
     @abstractmethod
     def claims(self, request: Request) -> list[Claim]:
@@ -81,10 +85,25 @@ class Provider(Source, ABC):
         verifier = self.HMAC if self.signature.scheme == "hmac" else StandardWebhooksVerifier
         return verifier(self.signature, secrets, self.tolerance)
 
-    def audit_verifiers(self) -> Iterator[tuple[str, Verifier]]:
+    def authenticator(self) -> Verifier:
+        """All that a webhook must pass today: its certificate, if the source asks for one, and a secret."""
+        verify = self.verifier(self.secrets)
+        if not self.client_ca:
+            return verify
+        certified = CertificateVerifier(self.client_ca, self.client_names)
+        if self.by_certificate_alone:
+            return certified
+        return lambda request: verdict if (verdict := certified(request)).reason else verify(request)
+
+    def audit_verifiers(self) -> Iterator[tuple[str | None, Verifier]]:
         """Each with the fingerprint that it leaves on a receipt."""
         for secret in (*self.secrets, *self.retired_secrets):
             yield fingerprint(secret), self.verifier([secret])
+        certified = CertificateVerifier(self.client_ca, self.client_names)
+        yield from ((each, certified) for each in certified.fingerprints)
+
+    async def refresh(self, api: ApiClient) -> None:
+        """Fetch the public keys that the verifier uses, where a provider publishes any."""
 
     @cached_property
     def token_place(self) -> TokenPlace | None:

@@ -41,6 +41,8 @@ class Verification(Struct, frozen=True, gc=False):
     fingerprint: str | None = None
     # What would help whoever reads the reason. It quotes nothing of the request.
     detail: str = ""
+    # A provider's probe of the URL, which wants an empty answer.
+    ping: bool = False
 
 
 Verifier = Callable[[Request], Verification]
