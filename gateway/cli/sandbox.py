@@ -161,11 +161,13 @@ for _name, (_help, _options) in STEPS.items():
 def print_source(provider: str, path: Path) -> None:
     """Print a source for the sandbox to play, to add to the configuration."""
     from gateway.config.reader import unknown
+    from gateway.sandbox.dotted import as_toml
     from gateway.sandbox.registry import STAND_INS
 
     if provider not in STAND_INS:
         raise click.BadParameter(unknown(provider, STAND_INS, "provider"), param_hint="PROVIDER")
-    click.echo(f"\n[sources.{provider}]\n{STAND_INS[provider].table(provider, f'{_url(path)}/{provider}')}")
+    table = STAND_INS[provider].settings(provider, f"{_url(path)}/{provider}")
+    click.echo(f"\n[sources.{provider}]\n{as_toml(table)}", nl=False)
 
 
 @_command("test", click.argument("source"))

@@ -51,6 +51,14 @@ class Call(Struct):
         page, size = page or 1, min(size or 20, 100)
         return items[(page - 1) * size : page * size], {"page": page, size_name: size}
 
+    def slice(self, items: Sequence[T], offset_name: str) -> tuple[Sequence[T], int]:
+        """The items that an offset and `limit` ask for, and that offset."""
+        offset, limit = (
+            int(text) if (text := self.query.get(name, "")).isdecimal() else 0
+            for name in (offset_name, "limit")
+        )
+        return items[offset : offset + min(limit or 20, 100)], offset
+
 
 class Send(Struct):
     at: datetime
@@ -79,7 +87,7 @@ class Sent(Struct):
 
 class StandIn(ABC):
     TRAITS: ClassVar[Traits]
-    # The keys of a source that it can play, but for provider and api.base_url. Dot them; use no [tables].
+    # The keys of a source that it can play, but for provider and api.base_url.
     SOURCE: ClassVar[str] = """
         secrets = ["whsec_sandbox-webhook-secret"]
         api.client_id = "sandbox"
@@ -135,14 +143,9 @@ class StandIn(ABC):
         return keys | ({"dispute": payment.dispute.id} if payment.dispute else {})
 
     @classmethod
-    def table(cls, provider: str, base_url: str) -> str:
-        """The keys of a whole source, in TOML."""
-        own = [line.strip() for line in cls.SOURCE.strip().splitlines()]
-        return "\n".join([f'provider = "{provider}"', f'api.base_url = "{base_url}"', *own])
-
-    @classmethod
     def settings(cls, provider: str, base_url: str) -> Json:
-        return tomllib.loads(cls.table(provider, base_url))
+        table = tomllib.loads(cls.SOURCE)
+        return {"provider": provider, **table, "api": {"base_url": base_url, **table.get("api", {})}}
 
     @classmethod
     def subject(cls, payment: Payment) -> str:

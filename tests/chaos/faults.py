@@ -11,8 +11,8 @@ from collections import Counter
 from contextlib import closing, suppress
 from functools import partial
 
+from gateway.sandbox.dotted import as_toml
 from tests.chaos.world import API_FAULTS, CONSUMER_FAULTS, CONSUMERS
-from tests.support.gateway import as_toml, flatten
 from tests.support.processes import descendants, free_port
 
 # Longer than a lease.
@@ -24,7 +24,7 @@ class Node:
         self.config, self.log = folder / f"{role}.toml", folder / f"{role}.log"
         self.edge, self.admin = (f"127.0.0.1:{free_port()}" for _ in range(2))
         listen = {"server.listen": self.edge, "admin.listen": self.admin}
-        self.config.write_text(as_toml(dict(flatten(settings)) | listen))
+        self.config.write_text(as_toml(settings | listen))
         self._command = [sys.executable, "-m", program, "serve", "--config", self.config, "--role", role]
         self.frozen = False
         self._start()

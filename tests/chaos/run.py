@@ -20,7 +20,7 @@ from tests.chaos import checker
 from tests.chaos.faults import Faults, Node
 from tests.chaos.histories import history
 from tests.chaos.world import CONSUMERS, World
-from tests.support.gateway import OPERATOR, flatten
+from tests.support.gateway import OPERATOR
 from tests.support.postgres import Postgres
 from tests.support.servers import CONSUMER_SECRET
 
@@ -41,7 +41,7 @@ def settings(world, database_url, providers):
         "database.url": database_url,
         "admin.tokens.checker": {"role": "operator", "token": OPERATOR},
         "sources": {
-            name: dict(flatten(STAND_INS[name].settings(name, f"{world.url('api')}/{name}")))
+            name: STAND_INS[name].settings(name, f"{world.url('api')}/{name}")
             | hurried
             | (polled if PROVIDERS[name].poll_settled else {})
             for name in providers

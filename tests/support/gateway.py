@@ -1,6 +1,5 @@
 """The real gateway, as processes, with three sources and one consumer."""
 
-import json
 import os
 import signal
 import sqlite3
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import httpx
 
+from gateway.sandbox.dotted import as_toml, flatten
 from tests.support.commands import Started, command
 from tests.support.postgres import find, sql
 from tests.support.processes import descendants, free_port
@@ -21,18 +21,6 @@ AUDITOR, OPERATOR = "auditor-token-0123456789", "operator-token-0123456789"
 PROVIDERS = ("monkeypay", "celcoin", "monetarie")
 
 LOCAL = {"trust_env": False, "verify": False, "timeout": 20}
-
-
-def flatten(table, prefix=""):
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
-def as_toml(settings):
-    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items() if value is not None)
 
 
 class Gateway:
