@@ -30,9 +30,9 @@ def with_late_consumer(file, settings=None):
         with gateway:
             gateway.set_world(away=["/events/late"])
             gateway.query(
-                "INSERT INTO deliveries (id, consumer, position, subject_id, state, created_at, priority, due_at,"
-                " failures, not_before) SELECT id + 1024, 'late', position, subject_id, 'pending', created_at, 0,"
-                " created_at, 0, 0 FROM deliveries WHERE consumer = 'orders'"
+                "INSERT INTO deliveries (id, consumer, position, subject_id, state, created_at, priority,"
+                " due_at, failures, not_before) SELECT id + 1024, 'late', position, subject_id, 'pending',"
+                " created_at, 0, created_at, 0, 0 FROM deliveries WHERE consumer = 'orders'"
             )
             yield gateway
     finally:
