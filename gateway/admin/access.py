@@ -1,7 +1,8 @@
 """Who is asking, and may they?"""
 
 import hashlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from litestar.connection import ASGIConnection
 from litestar.exceptions import NotAuthorizedException, PermissionDeniedException
@@ -10,27 +11,44 @@ from litestar.types import Guard
 
 from gateway.config.settings import Config, Source
 
+Connection = ASGIConnection[Any, Any, Any, Any]
+
+
+class Holder(NamedTuple):
+    name: str
+    role: str
+
+
+def holders(config: Config[Source]) -> Callable[[str], Holder | None]:
+    """Whose token is this?"""
+    # Looked up by digest, so that timing says nothing about a token.
+    known = {_digest(entry.token): Holder(name, entry.role) for name, entry in config.admin.tokens.items()}
+    known |= {
+        _digest(each.token): Holder(name, "consumer") for name, each in config.consumers.items() if each.token
+    }
+    return lambda token: known.get(_digest(token.strip()))
+
 
 def guard(config: Config[Source], *roles: str) -> Guard:
-    """Lets those roles through, and leaves the token's name in the request's state as `actor`."""
-    # Looked up by digest, so that timing says nothing about a token.
-    holders = {_digest(entry.token): (name, str(entry.role)) for name, entry in config.admin.tokens.items()}
-    holders |= {
-        _digest(each.token): (name, "consumer") for name, each in config.consumers.items() if each.token
-    }
+    holder_of = holders(config)
 
-    async def check(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
+    async def check(connection: Connection, handler: BaseRouteHandler) -> None:
         scheme, _, token = connection.headers.get("authorization", "").partition(" ")
-        holder = holders.get(_digest(token.strip())) if scheme.lower() == "bearer" else None
+        holder = holder_of(token) if scheme.lower() == "bearer" else None
         if holder is None:
             detail = "send a token from admin.tokens, as Authorization: Bearer <token>"
             raise NotAuthorizedException(detail, headers={"www-authenticate": "Bearer"})
-        connection.state.actor, role = holder
-        connection.state.consumer = config.consumers[holder[0]] if role == "consumer" else None
-        if role not in roles:
-            raise PermissionDeniedException(f"this needs the role {' or '.join(roles)}")
+        connection.state.consumer = config.consumers[holder.name] if holder.role == "consumer" else None
+        admit(connection, holder, roles)
 
     return check
+
+
+def admit(connection: Connection, holder: Holder, roles: tuple[str, ...]) -> None:
+    """Lets those roles through, and leaves the token's name in the request's state as `actor`."""
+    connection.state.actor, connection.state.role = holder
+    if holder.role not in roles:
+        raise PermissionDeniedException(f"this needs the role {' or '.join(roles)}")
 
 
 def _digest(token: str) -> bytes:

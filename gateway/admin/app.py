@@ -1,51 +1,69 @@
-"""The admin app: tokens, routes, and errors as RFC 9457 problem details."""
+"""The admin listener's two apps: the API for programs, and the console for people."""
 
 from collections.abc import Sequence
-from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
 
-import structlog
-from litestar import Litestar, Response, Router
+from litestar import Litestar, Response, Router, get
 from litestar.di import Provide
 from litestar.exceptions import HTTPException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
-from litestar.types import ControllerRouterHandler
+from litestar.types import ASGIApp, ControllerRouterHandler
 
-from gateway.admin import audit, routes, sources
+from gateway.admin import audit, problems, routes, sources
 from gateway.admin.access import guard
+from gateway.admin.console.app import console_app
 from gateway.admin.feed import read_feed
 from gateway.config.settings import Config
-from gateway.errors import BadRequest, ConfigError, GatewayError, Gone, NotFound, StoreUnavailable
 from gateway.operations.feed import Feed
 from gateway.providers.provider import Provider
 from gateway.store.database import Store
+from gateway.store.together import Together
 
-STATUSES: dict[type[Exception], int] = {
-    BadRequest: 400,
-    NotFound: 404,
-    ConfigError: 409,
-    Gone: 410,
-    GatewayError: 502,
-    StoreUnavailable: 503,
-}
-HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
-
-log = structlog.get_logger()
+API_PATHS = ("/v1", "/metrics", "/openapi.json", "/healthz", "/readyz")
 
 
 def admin_app(
     config: Config[Provider], store: Store, feed: Feed, health: Sequence[ControllerRouterHandler]
+) -> ASGIApp:
+    dependencies = {
+        "store": _constant(store),
+        "config": _constant(config),
+        "feed": _constant(feed),
+        "together": _constant(Together(store)),
+        "window": Provide(routes.provide_window),
+    }
+    api, console = _api_app(config, dependencies, health), console_app(config, dependencies)
+
+    async def app(scope: Any, receive: Any, send: Any) -> None:
+        await (api if scope["path"].startswith(API_PATHS) else console)(scope, receive, send)
+
+    return app
+
+
+def _api_app(
+    config: Config[Provider], dependencies: dict[str, Provide], health: Sequence[ControllerRouterHandler]
 ) -> Litestar:
     def for_roles(handlers: Sequence[ControllerRouterHandler], *roles: str, under: str = "/v1") -> Router:
         return Router(
-            under, route_handlers=handlers, guards=[guard(config, *roles)], security=[{"token": []}]
+            under,
+            route_handlers=handlers,
+            guards=[guard(config, *roles)],
+            security=[{"token": []}],
+            tags=[roles[0]],
         )
+
+    # Made when it is first asked for, so that it doesn't delay the start.
+    @get("/openapi.json", include_in_schema=False)
+    async def show_openapi(request: routes.AnyRequest) -> dict[str, Any]:
+        problems.describe_in(request.app.openapi_schema)
+        return request.app.openapi_schema.to_schema()
 
     return Litestar(
         [
+            show_openapi,
             for_roles([*routes.READS, *audit.READS], "auditor", "operator"),
             for_roles([*routes.ACTIONS, *sources.ACTIONS, *audit.ACTIONS], "operator"),
             for_roles(sources.WATCHES, "consumer", "operator"),
@@ -54,20 +72,15 @@ def admin_app(
             *routes.PUBLIC,
             *health,
         ],
-        dependencies={
-            "store": _constant(store),
-            "config": _constant(config),
-            "feed": _constant(feed),
-            "window": Provide(routes.provide_window),
-        },
+        dependencies=dependencies,
         exception_handlers={Exception: _problem, HTTPException: _problem},
-        response_headers=HEADERS,
+        response_headers=routes.HEADERS,
         request_max_body_size=2**20,
         logging_config=None,
         openapi_config=OpenAPIConfig(
             title="gateway",
             version=version("gateway"),
-            path="/",
+            description="A route's tag is the role that it needs. An operator may do what an auditor may.",
             render_plugins=[JsonRenderPlugin()],
             components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
         ),
@@ -78,16 +91,6 @@ def _constant(value: object) -> Provide:
     return Provide(lambda: value, sync_to_thread=False)
 
 
-def _problem(request: routes.AnyRequest, error: Exception) -> Response[dict[str, Any]]:
-    headers = HEADERS
-    if isinstance(error, HTTPException):
-        status, detail, headers = error.status_code, error.detail, HEADERS | (error.headers or {})
-        if isinstance(error.extra, list):
-            detail = "; ".join(f"{each.get('key')}: {each.get('message')}" for each in error.extra)
-    elif type(error) in STATUSES:
-        status, detail = STATUSES[type(error)], str(error)
-    else:
-        log.error("a request failed", exc_info=error)
-        status, detail = 500, "see the gateway's log"
-    problem = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return Response(problem, status_code=status, media_type="application/problem+json", headers=headers)
+def _problem(request: routes.AnyRequest, error: Exception) -> Response[problems.Problem]:
+    problem, headers = problems.problem_of(error), routes.HEADERS | (getattr(error, "headers", None) or {})
+    return Response(problem, status_code=problem.status, media_type=problems.MEDIA_TYPE, headers=headers)

@@ -15,6 +15,8 @@ from gateway.providers.provider import Provider
 from gateway.store.database import Store
 from gateway.store.records import Window
 
+HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+
 AnyRequest = Request[Any, Any, Any]
 TheStore = NamedDependency[Store]
 TheConfig = NamedDependency[SkipValidation[Config[Provider]]]

@@ -1,6 +1,7 @@
 """The routes that reach a provider, or act on what it sent."""
 
 from litestar import delete, get, post, put
+from litestar.di import NamedDependency
 from litestar.exceptions import PermissionDeniedException
 from litestar.params import FromPath, FromQuery
 from msgspec import Struct
@@ -10,6 +11,7 @@ from gateway.errors import BadRequest
 from gateway.operations import probe, receipts, reconcile, recovery, registration, sources, watches
 from gateway.providers.registrar import Registrations, Wanted
 from gateway.store.actions import record_action
+from gateway.store.together import Together
 
 
 class Sweep(Struct, forbid_unknown_fields=True):
@@ -19,12 +21,13 @@ class Sweep(Struct, forbid_unknown_fields=True):
 
 @post("/watches", summary="Follow a payment even if no webhook comes", status_code=202)
 async def add_watch(
-    store: TheStore, config: TheConfig, request: AnyRequest, data: watches.Watch
+    together: NamedDependency[Together], config: TheConfig, request: AnyRequest, data: watches.Watch
 ) -> watches.Watch:
     consumer = request.state.consumer
     if consumer and consumer.sources and data.source not in consumer.sources:
         raise PermissionDeniedException("this consumer doesn't subscribe to that source")
-    await store.write(watches.watch, sources.confirming(config, data.source), data)
+    source = sources.confirming(config, data.source)
+    await together.write(lambda tx: watches.watch(tx, source, data))
     return data
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from litestar import Response, get
+from litestar.openapi import ResponseSpec
 from litestar.types import ControllerRouterHandler
 
 from gateway.edge.commit import DEADLINE
@@ -13,6 +14,7 @@ from gateway.store import roster
 from gateway.store.database import Store
 
 PROBE_EVERY = 0.5
+NOT_READY = ResponseSpec(dict[str, str], generate_examples=False, description="No; `status` says why")
 
 
 class _StoreProbe:
@@ -46,7 +48,7 @@ def health_routes(
     async def healthz() -> dict[str, str]:
         return {"status": "ok"}
 
-    @get("/readyz", summary="Can it store, and are the workers alive?")
+    @get("/readyz", summary="Can it store, and are the workers alive?", responses={503: NOT_READY})
     async def readyz() -> Response[dict[str, str]]:
         if not await probe.can_store():
             return Response({"status": "the store can't commit"}, status_code=503)

@@ -53,6 +53,8 @@ def first_runs(tx: Transaction) -> dict[str, float]:
 
 def polled_by(tx: Transaction, source: Source) -> list[str]:
     """A provider's newest source also polls for those that left, so that a rename loses no refund."""
+    if source.scope != source.provider:
+        return [source.name]  # its subjects are its own
     query = select(sources).where(sources.c.provider == source.provider)
     rows = tx.run(query.order_by(sources.c.first_run_at, sources.c.name)).all()
     is_newest = [row.name for row in rows if row.configured][-1:] == [source.name]
