@@ -30,29 +30,43 @@ class Choice(Struct, frozen=True):
 
 
 def list_deliveries(tx: Transaction, choice: Choice) -> Sequence[Record]:
-    """Newest first, each with its event's id, type and source."""
+    """The newest event's first, each with its event's id, type and source."""
     row, state = deliveries.c, queued.PENDING if choice.state == "pending" else choice.state
     about = events.c.id.label("event"), events.c.type, events.c.source
-    query = (
-        select(deliveries, *about).join(events, events.c.position == row.position).where(*_events_of(choice))
-    )
+    query = select(deliveries, *about).join(events, events.c.position == row.position)
+    of_events, undelivered = _events_of(tx, choice), choice.state not in (None, "delivered")
+    # The table that narrows most is walked in order, so that nothing but the page is read.
+    position = events.c.position if of_events and not undelivered else row.position
     for given, condition in (
-        (choice.consumer, row.consumer == choice.consumer),
+        (choice.consumer, row.consumer.concat("") == choice.consumer),
         (state, row.state == state),
         (choice.ids, among(row.id, choice.ids or ())),
-        (choice.window.before, row.id < (choice.window.before or 0)),
     ):
         query = query if given is None else query.where(condition)
-    if choice.state not in (None, "delivered"):
+    if undelivered:
         query = query.where(queued.UNDELIVERED)
-    return tx.run(query.order_by(row.id.desc()).limit(choice.window.limit)).all()
+    if choice.window.before is not None:
+        last = tx.run(select(row.position, row.consumer).where(row.id == choice.window.before)).first()
+        if last is None:
+            return []
+        of_events.append(events.c.position <= last.position)
+        query = query.where((position < last.position) | (row.consumer < last.consumer))
+    limit = choice.window.limit
+    query = query.where(*of_events).order_by(position.desc(), row.consumer.desc()).limit(limit)
+    if choice.types and not undelivered:
+        # Several types are in no one order, and sorting them all is slow. The newest mostly fill the page.
+        newest = select(position).where(*of_events).order_by(position.desc()).offset(2 * limit).limit(1)
+        rows = tx.run(query.where(position >= (tx.run(newest).scalar() or 0))).all()
+        if len(rows) == limit:
+            return rows
+    return tx.run(query).all()
 
 
 def events_to_replay(tx: Transaction, choice: Choice, after: int, until: int) -> Sequence[Record]:
     """Oldest first."""
     position = events.c.position
     query = select(*events.c["position", "subject_id", "type", "source"]).where(
-        *_events_of(choice), position > after
+        *_events_of(tx, choice), position > after
     )
     return tx.run(query.where(position <= until).order_by(position).limit(choice.window.limit)).all()
 
@@ -134,8 +148,8 @@ def _put_in_order(
     tx.run_many(_UPDATE.values(lease=None), changes)
 
 
-def _events_of(choice: Choice) -> list[ColumnElement[bool]]:
-    conditions = events_in(choice.window, choice.types)
+def _events_of(tx: Transaction, choice: Choice) -> list[ColumnElement[bool]]:
+    conditions = events_in(tx, choice.window, choice.types)
     return (
         conditions
         if choice.subject_ids is None

@@ -1,9 +1,12 @@
 """Lists and searches of what is stored."""
 
+import heapq
 from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Select, select, union_all
 
 from gateway.store.among import among
@@ -20,6 +23,7 @@ from gateway.store.tables import (
     readings,
     receipts,
     requests,
+    sources,
     subjects,
     waiting_claims,
 )
@@ -55,6 +59,11 @@ class Trail(Struct):
 
 
 def list_receipts(tx: Transaction, window: Window, outcome: str | None, holding: bytes = b"") -> Found:
+    if outcome not in (None, "forwarded") and not window.source:
+        # The index of outcomes has each source's in order, so only the latest of each are read.
+        names = tx.run(select(sources.c.name)).scalars().all()
+        lists = (list_receipts(tx, replace(window, source=name), outcome, holding) for name in names)
+        return heapq.nlargest(window.limit, chain(*lists), key=lambda row: row.id)
     query = _receipts_in(window, outcome).order_by(receipts.c.id.desc())
     if not holding:
         return tx.run(query).all()
@@ -102,22 +111,26 @@ def get_receipt(tx: Transaction, id: int) -> Record | None:
 
 
 def list_events(tx: Transaction, window: Window, types: Collection[str] | None) -> Found:
-    query = select(events.c.position, events.c.body).where(*events_in(window, types))
+    query = select(events.c.position, events.c.body).where(*events_in(tx, window, types))
     if window.before is not None:
         query = query.where(events.c.position < window.before)
     return tx.run(query.order_by(events.c.position.desc()).limit(window.limit)).all()
 
 
-def events_in(window: Window, types: Collection[str] | None) -> list[ColumnElement[bool]]:
+def events_in(tx: Transaction, window: Window, types: Collection[str] | None) -> list[ColumnElement[bool]]:
+    # Spelled so, a column is no reason to choose its index. A type narrows more than a source does.
+    source = events.c.source if types is None else events.c.source.concat("")
+    position, created_at = events.c.position, events.c.created_at + 0
     conditions = []
     if window.source:
-        conditions.append(events.c.source == searchable(window.source))
+        conditions.append(source == searchable(window.source))
     if types is not None:
         conditions.append(events.c.type.in_(types))
+    # Positions follow time to within a transaction's length, so they narrow the search and the time decides.
     if window.since is not None:
-        conditions.append(events.c.created_at >= window.since)
+        conditions += [position >= position_at(tx, window.since - 60), created_at >= window.since]
     if window.until is not None:
-        conditions.append(events.c.created_at < window.until)
+        conditions += [position < position_at(tx, window.until + 60), created_at < window.until]
     return conditions
 
 

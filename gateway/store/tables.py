@@ -104,7 +104,7 @@ rejections = Table(
     required("dropped", BigInteger),
 )
 
-# A claim moves from here to `claims` when it is answered. The table stays small, so searches scan it.
+# A claim moves from here to `claims` when it is answered.
 waiting_claims = Table(
     "waiting_claims",
     metadata,
@@ -113,6 +113,10 @@ waiting_claims = Table(
     required("content", LargeBinary),
     Index("waiting_claims_receipt", "receipt_id"),
     Index("waiting_claims_check", "check_id"),
+    *(
+        sparse("waiting_claims", name)
+        for name in ("subject_id", "provider_id", "external_id", "end_to_end_id")
+    ),
 )
 
 claims = Table(
@@ -210,6 +214,7 @@ events = Table(
     Index("events_one_per_id", "id", unique=True),
     Index("events_one_per_sequence", "subject_id", "sequence", unique=True),
     Index("events_created", "created_at"),
+    Index("events_source", "source", "position"),
     Index("events_type", "type", "position", "source"),
 )
 
@@ -236,7 +241,7 @@ deliveries = Table(
         "deliveries_pending", "consumer", "subject_id", "position", "created_at", where="state = 'pending'"
     ),
     # For lists alone: spelled so, no planner takes it for a worker's query.
-    partial("deliveries_undelivered", "state", "id", where="state || '' <> 'delivered'"),
+    partial("deliveries_undelivered", "state", "position", "consumer", where="state || '' <> 'delivered'"),
 )
 
 attempts = Table(

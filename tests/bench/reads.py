@@ -24,7 +24,13 @@ OTHER = {"sources.other": {"provider": "monkeypay", "secrets": [SECRET], "confir
 
 LISTS = {
     "receipts": ["outcome=forwarded", "outcome=pending", "outcome=rejected", "source=shop&outcome=duplicate"],
-    "events": ["type=payment.*", "type=payout.failed", "type=alert.*", "source=shop&type=payout.failed", "source=other&type=payment.succeeded"],
+    "events": [
+        "type=payment.*",
+        "type=payout.failed",
+        "type=alert.*",
+        "source=shop&type=payout.failed",
+        "source=other&type=payment.succeeded",
+    ],
     "deliveries": [
         *("consumer=orders", "consumer=reader", "state=pending", "state=delivered", "state=skipped"),
         *("consumer=orders&state=pending", "type=payout.failed", "subject={id}"),

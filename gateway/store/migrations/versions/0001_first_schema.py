@@ -144,7 +144,10 @@ def upgrade() -> None:
         **where("state = 'pending'"),
     )
     op.create_index(
-        "deliveries_undelivered", "deliveries", ["state", "id"], **where("state || '' <> 'delivered'")
+        "deliveries_undelivered",
+        "deliveries",
+        ["state", "position", "consumer"],
+        **where("state || '' <> 'delivered'"),
     )
     op.create_table(
         "events",
@@ -163,6 +166,7 @@ def upgrade() -> None:
     op.create_index("events_created", "events", ["created_at"])
     op.create_index("events_one_per_id", "events", ["id"], unique=True)
     op.create_index("events_one_per_sequence", "events", ["subject_id", "sequence"], unique=True)
+    op.create_index("events_source", "events", ["source", "position"])
     op.create_index("events_type", "events", ["type", "position", "source"])
     op.create_table(
         "paces",
@@ -315,4 +319,6 @@ def upgrade() -> None:
     )
     op.create_index("waiting_claims_check", "waiting_claims", ["check_id"])
     op.create_index("waiting_claims_receipt", "waiting_claims", ["receipt_id"])
+    for name in ("subject_id", "provider_id", "external_id", "end_to_end_id"):
+        op.create_index(f"waiting_claims_{name}", "waiting_claims", [name], **where(f"{name} IS NOT NULL"))
     op.execute("INSERT INTO counters (name, value) VALUES ('events', 0), ('probes', 0), ('starts', 0)")
