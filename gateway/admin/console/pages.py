@@ -34,7 +34,12 @@ async def search(request: AnyRequest, store: TheStore) -> Response[str]:
     if not (reference := request.query_params.get("q", "").strip()):
         return render(request, "payment", reference=reference, moments=[], found=None)
     found = await store.read(trace.trace, reference)
-    latest = {(event.provider, event.subject): event.data for event in found.events}
+    # A subject belongs to its provider, or to one source of it.
+    latest = {
+        (scope, event.subject): event.data
+        for event in found.events
+        for scope in (event.provider, f"{event.provider}/{event.source}")
+    }
     return render(
         request, "payment", reference=reference, found=found, latest=latest, moments=timeline(found)
     )
