@@ -11,7 +11,7 @@ from gateway.model.claim import WAITING, Outcome, Reading, WaitingClaim
 from gateway.model.discrepancy import discrepancies
 from gateway.model.event import ConfirmedBy, Event
 from gateway.model.event_data import event_data
-from gateway.model.patience import ASK_ON_FOR, is_ahead, next_look, outcome_without_news
+from gateway.model.patience import ASK_ON_FOR, LAG, is_ahead, next_look, outcome_without_news
 from gateway.model.polling import OPEN, Polling
 from gateway.model.signed import Uncountable, add_signed
 from gateway.model.state import State
@@ -251,6 +251,8 @@ class _Deciding:
     def conclude(self, waiting: WaitingClaim, verdict: Verdict, reading: Reading) -> Verdict:
         if waiting.id in self.leads and verdict.outcome in ("stale", "duplicate"):
             return replace(verdict, outcome="test" if waiting.claim.state.kind == "test" else "forwarded")
+        if verdict.outcome == "duplicate" and self.may_be_early(waiting, verdict):
+            return replace(verdict, outcome="pending", reason="the API shows no change yet")
         if verdict.outcome != "pending":
             return verdict
         origin, overdue = waiting.claim.origin, self.now - waiting.since - self.policy.confirm_within
@@ -269,6 +271,13 @@ class _Deciding:
             message = f"{what} was not confirmed in time: {verdict.reason}"
             self.alert("alert.unconfirmed", message, waiting.receipt or waiting.claim.state.best_key)
         return replace(verdict, outcome="unconfirmed")
+
+    def may_be_early(self, waiting: WaitingClaim, verdict: Verdict) -> bool:
+        """A webhook that says only "it changed" may be the one that a release waits for."""
+        subject = self.decision.subjects.get(verdict.subject or "")
+        young = self.now - waiting.since < min(LAG, self.policy.confirm_within)
+        vague = waiting.claim.nonce and waiting.claim.state.status is None
+        return bool(vague and young and subject and subject.state.status in OPEN)
 
     def alert(self, type: AlertType, message: str, about: str | None, cause: str = "") -> None:
         self.decision.alerts.append(Alert(type, message, self.policy.source, cause=cause, about=about))

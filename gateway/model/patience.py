@@ -10,6 +10,8 @@ FIRST_WAIT = 0.4
 LONGEST_WAIT = 30.0
 LONGEST_UNCONFIRMED_WAIT = 3600.0
 ASK_ON_FOR = 7 * 86400.0
+# For so long, an API that shows no change may only be behind a webhook that has no status.
+LAG = 3.0
 
 
 def is_ahead(claimed: State, subject: Subject) -> bool:

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import trustme
 
 from gateway.config.file import load, warnings
 from gateway.errors import ConfigError
@@ -62,6 +63,10 @@ def test_defaults_are_safe(write, tmp_path):
         ("sources.shop.api.base_url", "https://me:hunter2@example.com", "password"),
         ("sources.shop.api.rate_limit", -1, "zero or more"),
         ("sources.shop.api.client_secret", None, "missing"),
+        ("sources.shop.api.token", "hunter2", "takes client_id and client_secret"),
+        ("sources.shop.api.not_found", [429], "not 401 or 429"),
+        ("sources.shop.client_ca", "gateway.toml", "PEM"),
+        ("server.tls_cert", "gateway.toml", "PEM"),
         ("sources.shop.api.paths.transaction", "/transactions", "{id}"),
         ("sources.shop.api.ca_file", "gateway.toml", "PEM"),
         ("consumers.orders.url", "orders.internal", "whole URL"),
@@ -131,3 +136,45 @@ def test_the_example_is_valid(monkeypatch):
     for at, after in enumerate(path.read_text().split('"env:')[1:]):
         monkeypatch.setenv(after.partition('"')[0], f"a2V5a2V5a2V5a2V5{at:04}")
     assert list(warnings(load(path, PROVIDERS))) == []
+
+
+CUSTOM = {
+    "provider": "custom",
+    "signature.scheme": "token",
+    "units_per_real": 1,
+    "statuses.ok": "succeeded",
+    "api.base_url": "https://api.example.com",
+    "api.token_url": "https://auth.example.com/token",
+    "api.paths.transaction": "/p/{id}",
+    **{f"fields.{name}": f"/{name}" for name in ("id", "status", "amount")},
+}
+
+
+@pytest.mark.parametrize(
+    ("change", "key"),
+    [
+        *(({key: None}, key) for key in ("units_per_real", "fields.id", "fields.amount", "api.token_url")),
+        ({"statuses.ok": None}, "statuses"),
+        ({"api.paths.transaction": None}, "api.paths.transaction"),
+        ({"api.client_id": None, "api.client_secret": None}, "api.token"),
+        ({"api.fields.valor": "/valor"}, "api.fields.valor"),
+        ({"api.paths.list": "/p"}, "api.list"),
+        ({"fields.kind": "/type"}, "kinds"),
+        ({"ignore_events": ["a"]}, "fields.event"),
+        ({"signature.scheme": "basic"}, "secrets[0]"),
+        ({"signature.scheme": "standard_webhooks"}, "secrets[0]"),
+        ({"client_ca": "ca.pem"}, "client_names"),
+        ({"client_names": ["a"]}, "client_ca"),
+        # A certificate can't stand in for a signature.
+        (
+            {"client_ca": "ca.pem", "client_names": ["a"], "secrets": None, "signature.scheme": "standard_webhooks"},
+            "secrets",
+        ),
+    ],
+)
+def test_a_custom_source_says_what_it_lacks(write, change, key):
+    path = write({f"sources.shop.{name}": value for name, value in (CUSTOM | change).items()})
+    trustme.CA().cert_pem.write_to_path(path.with_name("ca.pem"))
+    with pytest.raises(ConfigError) as refusal:
+        load(path, PROVIDERS)
+    assert f"sources.shop.{key}: " in str(refusal.value)

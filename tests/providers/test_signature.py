@@ -1,7 +1,9 @@
 import base64
 import hmac
+from datetime import UTC, datetime
 
 import pytest
+from standardwebhooks import Webhook
 
 from gateway.config.settings import Signature
 from gateway.providers.registry import PROVIDERS
@@ -71,3 +73,62 @@ def test_every_part_of_the_scheme_can_be_replaced():
         HmacVerifier(scheme, ["key"], 1)(Request([(b"x-sig", header)], b"", b"{timestamp}", NOW)).reason
         is None
     )
+
+
+def reason(headers=(), query=b"", secrets=("the-secret",), body=b"{}", **scheme):
+    source = PROVIDERS["pix"](name="s", provider="pix", confirm=False, signature=Signature(**scheme))
+    request = Request([(name.encode(), value.encode()) for name, value in headers], query, body, NOW)
+    return source.verifier(secrets)(request).reason
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("t={now},v1={good}", None),
+        (" v0=x , v1={bad}, v1=zz,v1={good} ,t={now}", None),
+        ("t={now},v1={bad},v0={good}", "signature_wrong"),
+        ("t={now},v0={good}", "signature_malformed"),
+        ("v1={good}", "timestamp_missing"),
+        ("t=1,t={now},v1={good}", "timestamp_repeated"),
+        ("t={now}1,v1={good}", "signature_wrong"),
+    ],
+)
+def test_several_entries_in_one_header(header, expected):
+    good = hmac.digest(b"the-secret", b"%d.{}" % NOW, "sha256").hex()
+    headers = [("sig", header.format(now=NOW, good=good, bad="0" * 64))]
+    assert reason(headers, header="Sig", separator=",", prefix="v1=", timestamp_prefix="t=") == expected
+
+
+def test_standard_webhooks_as_its_own_library_signs():
+    secret = "whsec_c3RhbmRhcmQtd2ViaG9va3Mta2V5"
+
+    def check(id="msg_1", at=NOW):
+        signature = Webhook(secret).sign("msg_1", datetime.fromtimestamp(at, UTC), "{}")
+        headers = {"webhook-id": id, "webhook-timestamp": str(at), "webhook-signature": f"v2,x {signature}"}
+        return reason(headers.items(), secrets=[secret], scheme="standard_webhooks")
+
+    assert (check(), check("msg_2"), check(at=NOW - 301)) == (None, "signature_wrong", "timestamp_outside_window")
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        *((each, None) for each in (b"token=the-secret", b"a=1&hmac=the%2Dsecret/pix", b"hmac=the-secret&x=/pix")),
+        *((each, "signature_wrong") for each in (b"token=the-secre", b"token=the-secret/x", b"token=%ff")),
+        (b"token=[redacted:%b]" % fingerprint("the-secret").encode(), "signature_wrong"),
+        (b"token=x&hmac=the-secret", "signature_repeated"),
+        (b"token", "signature_malformed"),
+        (b"Token=the-secret", "signature_missing"),
+    ],
+)
+def test_a_token_in_the_query(query, expected):
+    assert reason(query=query, scheme="token") == expected
+
+
+def test_a_token_in_a_header_and_basic():
+    bearer = {"scheme": "token", "header": "Authorization", "prefix": "Bearer "}
+    assert reason([("authorization", "Bearer the-secret")], **bearer) is None
+    assert reason([("authorization", "the-secret")], **bearer) == "signature_malformed"
+    assert reason(query=b"token=the-secret", **bearer) == "signature_missing"
+    for value, expected in (("basic YTpi", None), ("Basic YTpj", "signature_wrong"), ("Basic é", "signature_malformed")):
+        assert reason([("authorization", value)], secrets=["a:b"], scheme="basic") == expected
