@@ -1,5 +1,6 @@
 """Any other provider, described in the configuration. Nothing is read that it doesn't name."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC
@@ -7,6 +8,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import ClassVar, Literal, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from gateway.config.settings import HEADER_NAME, require
@@ -176,7 +178,9 @@ class Custom(TwoModeProvider):
         # An event about something else may have nothing where the entries would be.
         if claim := self._not_money(outer):
             return [claim]
-        return [self._claim(_pick(entry, self.fields)) for entry in _entries(body, self.at, "at")]
+        # What changed may be in a field that the source doesn't read, such as a refund under one status.
+        nonce = hashlib.sha256(msgspec.json.encode(body.at(""))).hexdigest()[:32]
+        return [self._claim(_pick(entry, self.fields), nonce) for entry in _entries(body, self.at, "at")]
 
     def _not_money(self, found: Document) -> Claim | None:
         if event := found.text("event"):
@@ -185,16 +189,19 @@ class Custom(TwoModeProvider):
                     return claim
         return self.claim_of_other_mode(found.flag("live"))
 
-    def _claim(self, found: Document) -> Claim:
+    def _claim(self, found: Document, nonce: str) -> Claim:
         keys = State()
         try:
             if claim := self._not_money(found):
                 return claim
             keys = _keys(found)
-            state = self._state(found) if self.confirm else self._answered(found)
+            state = self._state(found)
+            if not (self.confirm and self._lookup(state)):
+                self._answered(found)
         except Unreadable as error:
             return Claim(keys, outcome="unrecognized", reason=str(error))
-        return Claim(state, self._lookup(state))
+        # A bare id reads the same for every change, so it is never a repeat.
+        return Claim(state, self._lookup(state), nonce=nonce if state.status or state.version else None)
 
     def _lookup(self, state: State) -> str | None:
         if state.is_money:

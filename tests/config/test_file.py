@@ -167,7 +167,12 @@ CUSTOM = {
         ({"client_names": ["a"]}, "client_ca"),
         # A certificate can't stand in for a signature.
         (
-            {"client_ca": "ca.pem", "client_names": ["a"], "secrets": None, "signature.scheme": "standard_webhooks"},
+            {
+                "client_ca": "ca.pem",
+                "client_names": ["a"],
+                "secrets": None,
+                "signature.scheme": "standard_webhooks",
+            },
             "secrets",
         ),
     ],

@@ -42,7 +42,9 @@ def monkeypay_as_the_docs_describe_it():
 def custom(tmp_path_factory):
     folder = tmp_path_factory.mktemp("custom")
     with closing(Gateway(folder, f"sqlite:///{folder}/gateway.db")) as gateway:
-        gateway.set({"sources": {"described": monkeypay_as_the_docs_describe_it(), "one": PLAIN, "two": PLAIN}})
+        gateway.set(
+            {"sources": {"described": monkeypay_as_the_docs_describe_it(), "one": PLAIN, "two": PLAIN}}
+        )
         api = {"client_id": "client", "client_secret": "api-secret"}
         gateway.set({"sources.described": {"secrets": [SECRET], "start_at": PLAIN["start_at"], "api": api}})
         for name in ("described", "one", "two"):
@@ -76,7 +78,9 @@ def test_monkeypay_described_in_toml_gives_the_same_events(custom, steps):
 
     def events(source):
         found = (each for each in custom.shop.of(id) if each["source"] == source)
-        return [[each[key] for key in ("type", "subject", "sequence", "confirmed_by", "data")] for each in found]
+        return [
+            [each[key] for key in ("type", "subject", "sequence", "confirmed_by", "data")] for each in found
+        ]
 
     for version, (status, more) in enumerate(steps, 1):
         body = custom.know(transaction(id, status, version, **more))
@@ -97,6 +101,17 @@ def test_a_batch_of_bare_ids_is_looked_up_in_its_own_units_and_zone(custom):
     assert b"word-0123" not in custom.stored() and b"aG9vazpwYXNz" not in custom.stored()
 
 
+def test_a_change_that_only_the_api_shows_is_no_repeat(custom):
+    body = custom.know(transaction(id := new_id()))
+    custom.api.records[f"transactions/{id}"] = {"data": body}
+    custom.post(body, "described", sign("monkeypay", body))
+    custom.shop.wait(id, "payment.succeeded")
+    told = body | {"note": "refund"}
+    body["refundedAmount"] = 1
+    custom.post(told, "described", sign("monkeypay", told))
+    assert custom.shop.wait(id, "payment.partially_refunded")["data"]["balance_change"] == "-1.00"
+
+
 def test_two_sources_with_one_id_have_two_payments(custom):
     id = charge(custom)
     for source in ("one", "two", "one"):
@@ -104,7 +119,10 @@ def test_two_sources_with_one_id_have_two_payments(custom):
     assert sorted(custom.outcomes(id, 3)) == ["duplicate", "forwarded", "forwarded"]
     custom.drained()
     events = custom.shop.of(id)
-    assert sorted((each["source"], each["provider"]) for each in events) == [("one", "custom"), ("two", "custom")]
+    assert sorted((each["source"], each["provider"]) for each in events) == [
+        ("one", "custom"),
+        ("two", "custom"),
+    ]
     assert len({each["id"] for each in events}) == 2
 
 

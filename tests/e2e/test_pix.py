@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import closing
+from datetime import UTC, datetime
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -39,7 +40,14 @@ def pix(**more):
 
 
 def refund(id, value, status="DEVOLVIDO", **more):
-    return {"id": "1", "rtrId": id, "valor": value, "status": status, "horario": {"solicitacao": at(9)}, **more}
+    return {
+        "id": "1",
+        "rtrId": id,
+        "valor": value,
+        "status": status,
+        "horario": {"solicitacao": at(9)},
+        **more,
+    }
 
 
 def know(gateway, entry, path="pix"):
@@ -83,7 +91,12 @@ def test_what_the_api_shows_as_outgoing_or_as_anothers_is_no_income(bank):
 
 def test_only_refunds_that_were_paid_are_booked(bank):
     entry, one = pix(), refund("D1", "4.30")
-    steps = [None, refund("D1", "4.30", "EM_PROCESSAMENTO"), one, [one, refund("D2", "60.00", "NAO_REALIZADO")]]
+    steps = [
+        None,
+        refund("D1", "4.30", "EM_PROCESSAMENTO"),
+        one,
+        [one, refund("D2", "60.00", "NAO_REALIZADO")],
+    ]
     for count, refunds in enumerate([*steps, [one, one, refund("D3", "60.00")]], 1):
         id = know(bank, now := entry | {"devolucoes": refunds})
         send(bank, {"pix": [now]})
@@ -135,8 +148,12 @@ def test_a_watch_waits_quietly_for_a_charge_to_be_paid(tmp_path):
 
 
 def test_a_sweep_reads_pages_from_zero(tmp_path):
-    with configured(tmp_path, sweep_every="1h", sweep_refunds_for="off") as gateway:
-        pages, asked = [[pix(), pix(chave="other")], [pix(txid=None)]], []
+    now = datetime.now(UTC).isoformat()
+    with configured(tmp_path, sweep_every="1s", sweep_refunds_for="off", start_at=now) as gateway:
+        pages, asked = (
+            [[pix(horario=now), pix(horario=now, chave="other")], [pix(horario=now, txid=None)]],
+            [],
+        )
 
         def script(call):
             if (url := urlsplit(call.path)).path == "/v2/pix":
@@ -146,6 +163,7 @@ def test_a_sweep_reads_pages_from_zero(tmp_path):
 
         gateway.api.script = script
         ours = [know(gateway, page[0]) for page in pages]
+        know(gateway, pages[0][1])
         gateway.start()
         for id in ours:
             gateway.shop.wait(id, "payment.succeeded")
@@ -161,7 +179,11 @@ def test_a_token_is_never_stored_and_its_fingerprint_opens_nothing(tmp_path):
         send(gateway.start(), b"")
         kept = gateway.get(f"receipts/{gateway.latest_receipt()['id']}")["query"]
         assert re.fullmatch(r"hmac=\[redacted:\w{16}\]", kept)
-        for query, entry in ((kept, forged), (f"next={kept[5:]}", forged), ("token=next-token-4321/pix", early)):
+        for query, entry in (
+            (kept, forged),
+            (f"next={kept[5:]}", forged),
+            ("token=next-token-4321/pix", early),
+        ):
             assert gateway.edge.post(f"/webhooks/bank?{query}", json={"pix": [entry]}).status_code == 401
         eventually(lambda: len(gateway.get("receipts", outcome="rejected")["items"]) == 3)
         gateway.set({"sources.bank": {"secrets": [TOKEN, "next-token-4321"]}})

@@ -42,7 +42,9 @@ def client(port, certificate=None, address="127.0.0.1"):
     if certificate:
         certificate.configure_cert(context)
     transport = httpx.HTTPTransport(verify=context, local_address=address)
-    return httpx.Client(base_url=f"https://127.0.0.1:{port}", transport=transport, trust_env=False, timeout=20)
+    return httpx.Client(
+        base_url=f"https://127.0.0.1:{port}", transport=transport, trust_env=False, timeout=20
+    )
 
 
 def prepared(folder):
@@ -188,7 +190,10 @@ def test_nginx_keeps_the_admin_listener_private_and_streams_the_feed(proxied):
     gateway, _, port = proxied
     with client(port) as inside, client(port, address="127.0.0.7") as outside:
         auditor = {"authorization": f"Bearer {AUDITOR}"}
-        assert [each.get("/v1/status", headers=auditor).status_code for each in (inside, outside)] == [200, 403]
+        assert [each.get("/v1/status", headers=auditor).status_code for each in (inside, outside)] == [
+            200,
+            403,
+        ]
         streaming = {"authorization": f"Bearer {FEED_TOKEN}", "accept": "text/event-stream"}
         with inside.stream("GET", "/v1/feed", headers=streaming) as feed:
             id = gateway.pay()

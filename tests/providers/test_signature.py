@@ -107,13 +107,20 @@ def test_standard_webhooks_as_its_own_library_signs():
         headers = {"webhook-id": id, "webhook-timestamp": str(at), "webhook-signature": f"v2,x {signature}"}
         return reason(headers.items(), secrets=[secret], scheme="standard_webhooks")
 
-    assert (check(), check("msg_2"), check(at=NOW - 301)) == (None, "signature_wrong", "timestamp_outside_window")
+    assert (check(), check("msg_2"), check(at=NOW - 301)) == (
+        None,
+        "signature_wrong",
+        "timestamp_outside_window",
+    )
 
 
 @pytest.mark.parametrize(
     ("query", "expected"),
     [
-        *((each, None) for each in (b"token=the-secret", b"a=1&hmac=the%2Dsecret/pix", b"hmac=the-secret&x=/pix")),
+        *(
+            (each, None)
+            for each in (b"token=the-secret", b"a=1&hmac=the%2Dsecret/pix", b"hmac=the-secret&x=/pix")
+        ),
         *((each, "signature_wrong") for each in (b"token=the-secre", b"token=the-secret/x", b"token=%ff")),
         (b"token=[redacted:%b]" % fingerprint("the-secret").encode(), "signature_wrong"),
         (b"token=x&hmac=the-secret", "signature_repeated"),
@@ -130,5 +137,9 @@ def test_a_token_in_a_header_and_basic():
     assert reason([("authorization", "Bearer the-secret")], **bearer) is None
     assert reason([("authorization", "the-secret")], **bearer) == "signature_malformed"
     assert reason(query=b"token=the-secret", **bearer) == "signature_missing"
-    for value, expected in (("basic YTpi", None), ("Basic YTpj", "signature_wrong"), ("Basic é", "signature_malformed")):
+    for value, expected in (
+        ("basic YTpi", None),
+        ("Basic YTpj", "signature_wrong"),
+        ("Basic é", "signature_malformed"),
+    ):
         assert reason([("authorization", value)], secrets=["a:b"], scheme="basic") == expected
