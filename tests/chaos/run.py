@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import re
+import shutil
 import sys
 import tempfile
 import time
@@ -27,11 +28,12 @@ from tests.support.servers import CONSUMER_SECRET
 AT_ONCE = 400
 
 
-def settings(world, database_url, providers):
+def settings(world, database_url, options):
     hurried = {
         "confirm_within": "8s",
         "poll_open_after": "2s",
-        "sweep_every": "10s",
+        # Each sweep lists the whole run, which is shorter than its overlap.
+        "sweep_every": f"{max(10, options.webhooks // 2000)}s",
         "api.rate_limit": 1000,
         "api.timeout": "2s",
     }
@@ -44,7 +46,7 @@ def settings(world, database_url, providers):
             name: STAND_INS[name].settings(name, f"{world.url('api')}/{name}")
             | hurried
             | (polled if PROVIDERS[name].poll_settled else {})
-            for name in providers
+            for name in options.providers
         },
         "consumers": {name: {"url": world.url(name), **consumer} for name in CONSUMERS},
     }
@@ -54,7 +56,7 @@ class Chaos:
     def __init__(self, options, folder, server):
         self.options, self.folder, self.server = options, folder, server
         self.world, self.lied_about = World(Random(options.seed)), set()
-        self.unheard_of = set()
+        self.unheard_of, self.bodies = set(), {}
 
     async def run(self):
         """Returns what was seen, and what was broken."""
@@ -63,9 +65,7 @@ class Chaos:
         program = "tests.chaos.sabotaged" if options.sabotage else "gateway"
         async with AsyncExitStack() as stack:
             self.nodes = nodes = [
-                stack.enter_context(
-                    closing(Node(self.folder, role, settings(world, url, options.providers), program))
-                )
+                stack.enter_context(closing(Node(self.folder, role, settings(world, url, options), program)))
                 for role in ("all", "edge", "worker")
             ]
             await world.open(load(nodes[0].config, PROVIDERS), [f"http://{node.edge}" for node in nodes[:2]])
@@ -83,7 +83,7 @@ class Chaos:
     async def pay(self, over):
         random, room = Random(self.options.seed), asyncio.Semaphore(AT_ONCE)
         async with asyncio.TaskGroup() as lives:
-            while self.world.acknowledged.total() < self.options.webhooks and await room.acquire():
+            while self.world.answered < self.options.webhooks and await room.acquire():
                 name, stand_in = random.choice(list(self.world.stand_ins.items()))
                 life = self.live(
                     stand_in, *history(random, name, stand_in.TRAITS, self.options.drop), random.random()
@@ -98,7 +98,7 @@ class Chaos:
         # Of those that begin in silence, and that a sweep may miss, half are watched.
         if 200 not in sent.webhooks and traits.sweep != "everything":
             if pause < 0.5 and traits.watches:
-                await self.ask("watches", {"source": stand_in.source.name, "id": payment.id})
+                await self.ask("watches", {"source": stand_in.source.name, "id": payment.id}, seconds=5)
             else:
                 self.unheard_of.add(payment.id)
         for action, step in steps:
@@ -110,23 +110,29 @@ class Chaos:
 
     async def kill(self):
         for number in range(1, self.options.kills + 1):
-            while self.world.acknowledged.total() < self.options.webhooks * number / (self.options.kills + 1):
+            while self.world.answered < self.options.webhooks * number / (self.options.kills + 1):
                 await asyncio.sleep(0.1)
             await self.faults.kill()
 
     async def settle(self):
         """Looks until every promise holds, or the time is up."""
-        deadline = time.monotonic() + self.options.patience
+        deadline = time.monotonic() + (self.options.patience or 180 + self.options.webhooks / 250)
         while True:
             status = await self.ask("status")
             late = time.monotonic() > deadline
             if late or not any(each["backlog"] for each in status["sources"] + status["consumers"]):
                 seen = await self.observe(status)
                 if not (broken := checker.violations(seen)) or late:
-                    if problem := (await self.ask("audit/verify", {"key": None}))["problem"]:
-                        broken.setdefault(7, []).append(f"the audit chain is broken: {problem}")
+                    if problem := await self.verify():
+                        broken.setdefault(7, []).append(f"the audit chain does not verify: {problem}")
                     return seen, broken
-            await asyncio.sleep(1 + self.world.acknowledged.total() / 10_000)
+            await asyncio.sleep(1 + self.world.answered / 10_000)
+
+    async def verify(self):
+        try:
+            return (await self.ask("audit/verify", {"key": None}, seconds=600))["problem"]
+        except TimeoutError:
+            return "there was no answer"
 
     async def observe(self, status):
         receipts, after = [], ""
@@ -139,7 +145,9 @@ class Chaos:
         }
         unconfirmed = set()
         for each in (each for each in receipts if each["outcome"] == "unconfirmed"):
-            body = await self.ask(f"receipts/{each['id']}/body")
+            if each["id"] not in self.bodies:
+                self.bodies[each["id"]] = await self.ask(f"receipts/{each['id']}/body")
+            body = self.bodies[each["id"]]
             unconfirmed.add(
                 next((named[key] for key in re.findall(r"[\w-]+", str(body)) if key in named), each["id"])
             )
@@ -158,13 +166,19 @@ class Chaos:
             status["alerts"],
         )
 
-    async def ask(self, path, post=None, **query):
+    async def ask(self, path, post=None, seconds=60, **query):
+        """Again and again, each time waiting so many seconds for the answer."""
         url, headers = f"http://{self.nodes[0].admin}/v1/{path}", {"authorization": f"Bearer {OPERATOR}"}
-        async with asyncio.timeout(180):
+        async with asyncio.timeout(180 + seconds):
             while True:
                 with suppress(aiohttp.ClientError, TimeoutError):
                     async with self.world.client.request(
-                        "POST" if post else "GET", url, json=post, params=query, headers=headers
+                        "POST" if post else "GET",
+                        url,
+                        json=post,
+                        params=query,
+                        headers=headers,
+                        timeout=aiohttp.ClientTimeout(seconds),
                     ) as answer:
                         if answer.ok:
                             return await answer.json(content_type=None)
@@ -174,15 +188,16 @@ class Chaos:
 def run_on(options, server):
     """Prints a report, and returns the violations by promise."""
     began = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="gateway-chaos-") as folder:
-        chaos = Chaos(options, Path(options.keep or folder), server)
+    folder = Path(options.keep or tempfile.mkdtemp(prefix="gateway-chaos-"))
+    chaos = Chaos(options, folder, server)
+    try:
         seen, broken = uvloop.run(chaos.run())
-        crashes = [
-            line
-            for node in chaos.nodes
-            for line in node.log.read_text().splitlines()
-            if '"exception"' in line
-        ]
+    except BaseException:
+        print(f"The logs are in {folder}")
+        raise
+    crashes = [
+        line for node in chaos.nodes for line in node.log.read_text().splitlines() if '"exception"' in line
+    ]
     if crashes and not options.sabotage:
         broken.setdefault(7, []).extend(crashes)
     bodies = [body for received in seen.received.values() for body in received]
@@ -198,6 +213,10 @@ def run_on(options, server):
         problems = broken.get(promise, [])
         print(f"  promise {promise}: {f'BROKEN {len(problems)} times' if problems else 'kept'}")
         print("".join(f"    {problem}\n" for problem in problems[:5]), end="", flush=True)
+    if options.keep or (broken and not options.sabotage):
+        print(f"  The logs are in {folder}")
+    else:
+        shutil.rmtree(folder)
     return broken
 
 
@@ -211,7 +230,7 @@ def parse(*arguments):
     parser.add_argument("--drop", type=float, default=0.3, help="the share of steps whose webhooks are lost")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
-        "--patience", type=float, default=180, help="seconds to settle in, after the last fault"
+        "--patience", type=float, help="seconds to settle in; default: 180, and 1 for every 250 webhooks"
     )
     parser.add_argument("--sabotage", action="store_true", help="run a gateway that breaks every promise")
     parser.add_argument(

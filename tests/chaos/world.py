@@ -27,6 +27,8 @@ class World:
         self.stand_ins, self.edges, self.faults, self._runners = {}, [], {}, {}
         # By the digest of the body.
         self.acknowledged = Counter()
+        # Their sum, which is asked for too often to be added up.
+        self.answered = 0
         self.received = {name: [] for name in CONSUMERS}
 
     def url(self, name):
@@ -70,6 +72,7 @@ class World:
                     await answer.read()
                 if answer.status == 200:
                     self.acknowledged[hashlib.sha256(body).hexdigest()] += 1
+                    self.answered += 1
                 if answer.status != 503:
                     return answer.status
             await asyncio.sleep(min(0.05 * attempt, 1))
