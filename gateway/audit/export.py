@@ -20,6 +20,7 @@ from gateway.config.settings import Config
 from gateway.errors import BadRequest, NotFound
 from gateway.model.times import format_time
 from gateway.operations.paging import window
+from gateway.operations.public_keys import refresh_once
 from gateway.operations.sources import require_known_source
 from gateway.providers.provider import Provider
 from gateway.store import actions, evidence, seals
@@ -66,6 +67,7 @@ async def begin(store: Store, config: Config[Provider], request: Request, actor:
             raise NotFound("q: nothing has that id")
     else:
         scope = evidence.Scope(replace(span, until=min(span.until or time.time(), time.time())), {})
+    await refresh_once(config.sources.values())
     await store.write(actions.record_action, actor, "audit export", request)
     return Export(store, config, request, scope, await checkpoint(store, config.audit.key_file), actor)
 

@@ -67,12 +67,13 @@ def send(gateway, *ids, source="one", **more):
 @pytest.mark.parametrize(
     "steps",
     [
-        [("awaitingPayment", {}), ("completed", {}), ("partially_refunded", {"refundedAmount": 2.7}), ("refunded", {})],
+        [("awaitingPayment", {}), ("completed", {}), ("refunded", {})],
+        [("completed", {}), ("partially_refunded", {"refundedAmount": 2.7}), ("refunded", {})],
         [("created", {}), ("expired", {}), ("completed", {}), ("completed", {"method": "boleto"})],
         [("processing", {"type": "pix_out"}), ("completed", {"type": "pix_out"})],
         [("failed", {"type": "pix_out", "errorMessage": "Chave inválida"})],
     ],
-)  # fmt: skip
+)
 def test_monkeypay_described_in_toml_gives_the_same_events(custom, steps):
     id = new_id()
 

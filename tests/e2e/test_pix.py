@@ -160,6 +160,7 @@ def test_a_sweep_reads_pages_from_zero(tmp_path):
                 asked.append(query := dict(parse_qsl(url.query)))
                 entries = pages[int(query["paginacao.paginaAtual"])]
                 return 200, {"parametros": {"paginacao": {"quantidadeDePaginas": 2}}, "pix": entries}
+            return None
 
         gateway.api.script = script
         ours = [know(gateway, page[0]) for page in pages]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import ssl
 import subprocess
@@ -198,3 +199,11 @@ def test_nginx_keeps_the_admin_listener_private_and_streams_the_feed(proxied):
         with inside.stream("GET", "/v1/feed", headers=streaming) as feed:
             id = gateway.pay()
             assert any(id in line for line in feed.iter_lines())
+
+
+def test_the_console_works_behind_nginx_and_its_cookie_stays_on_https(proxied):
+    with client(proxied[2]) as browser:
+        csrf = re.search(r'name="csrf" value="([^"]+)"', browser.get("/sign-in").text)[1]
+        page = browser.post("/sign-in", data={"token": AUDITOR, "csrf": csrf}, follow_redirects=True)
+        assert (page.status_code, page.url.scheme, page.url.path) == (200, "https", "/")
+        assert {cookie.secure for cookie in browser.cookies.jar} == {True}
