@@ -8,6 +8,7 @@ from msgspec import Struct
 from gateway.admin.routes import AnyRequest, TheConfig, TheStore
 from gateway.audit import erase, export, verify
 from gateway.audit.checkpoint import Checkpoint, checkpoint
+from gateway.errors import BadRequest, GatewayError
 from gateway.operations import actions
 from gateway.operations.paging import Page
 
@@ -39,7 +40,11 @@ async def show_checkpoint(store: TheStore, config: TheConfig) -> Checkpoint:
 @post("/audit/verify", summary="Check every record against the chain", status_code=200)
 async def run_verify(config: TheConfig, data: Expected | None = None) -> verify.Verdict:
     expected = data or Expected()
-    return await verify.verify(config, expected.checkpoint, expected.key)
+    try:
+        return await verify.verify(config, expected.checkpoint, expected.key)
+    except GatewayError as error:
+        # A broken chain is a verdict, so what is left is a wrong checkpoint or key.
+        raise (BadRequest(str(error)) if type(error) is GatewayError else error) from None
 
 
 @get("/actions", summary="Who did what, newest first")

@@ -53,10 +53,10 @@ def describe_in(document: OpenAPI) -> None:
         name: Schema(type=OpenAPIType.INTEGER if name == "status" else OpenAPIType.STRING)
         for name in Problem.__struct_fields__
     }
-    document.components.schemas["Problem"] = Schema(
+    document.components.schemas["ProblemDetails"] = Schema(
         type=OpenAPIType.OBJECT, properties=dict(fields), required=list(fields)
     )
-    content = {MEDIA_TYPE: OpenAPIMediaType(schema=Reference("#/components/schemas/Problem"))}
+    content = {MEDIA_TYPE: OpenAPIMediaType(schema=Reference("#/components/schemas/ProblemDetails"))}
     for path in (document.paths or {}).values():
         for operation in (path.get, path.post, path.put, path.delete):
             if operation and operation.security and operation.responses:
