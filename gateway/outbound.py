@@ -46,8 +46,9 @@ class Client:
         self._transport = AiohttpTransport(verify=tls or _default_tls(), limits=limits)
 
     async def send(self, method: str, url: httpx.URL, headers: Headers, body: bytes | None = None) -> Answer:
+        if all(name.lower() != "user-agent" for name, _ in headers):
+            headers = [*headers, ("user-agent", "gateway")]
         request = httpx.Request(method, url, headers=headers, content=body)
-        request.headers.setdefault("user-agent", "gateway")
         started_at = time.time()
         response, received, error, unreachable = None, bytearray(), None, False
         try:
@@ -68,7 +69,7 @@ class Client:
         seconds = time.time() - started_at
         if response is None:
             return Answer(started_at, seconds, error=error, unreachable=unreachable)
-        retry_after = None if response.is_success else _retry_after(response.headers.get("retry-after", ""))
+        retry_after = None if response.is_success else _retry_after(response)
         kept = bytes(received[: self._max_answer])
         return Answer(started_at, seconds, response.status_code, kept, error, False, retry_after)
 
@@ -93,7 +94,10 @@ def _describe(failure: BaseException) -> tuple[str, bool]:
     return "the connection broke, or the answer was not HTTP", False
 
 
-def _retry_after(header: str) -> float | None:
+def _retry_after(response: httpx.Response) -> float | None:
+    # Asaas tells only when its limit's window ends.
+    reset = response.headers.get("ratelimit-reset", "") if response.status_code == 429 else ""
+    header = response.headers.get("retry-after", reset)
     try:
         seconds = (
             float(header) if header[:1].isdigit() else parsedate_to_datetime(header).timestamp() - time.time()

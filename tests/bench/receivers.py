@@ -126,7 +126,7 @@ class Receiver:
             arrivals = self.arrivals(earlier + events)[earlier:]
             require_equal(expected=events, delivered=len(arrivals))
             figures[DELIVERED] = events / (arrivals[-1][1] - answers[0].sent_at)
-            figures[CPU] = (self.cpu_seconds() - cpu) / len(requests) * 1000
+            figures[CPU] = (self.cpu_seconds() - cpu) / events * 1000
         return figures | {MEMORY: self.megabytes()}
 
     def megabytes(self):

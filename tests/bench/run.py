@@ -8,12 +8,12 @@ import time
 import traceback
 from pathlib import Path
 
-from tests.bench import rates, reads, scale
+from tests.bench import providers, rates, reads, scale
 
 PARTS = {
     part.__name__: part
     for part in (
-        *(rates.peers, rates.latency, rates.slow, rates.shapes, rates.idle),
+        *(rates.peers, rates.latency, rates.slow, rates.shapes, rates.idle, providers.providers),
         *(scale.build, scale.large, scale.backlog, reads.feed, reads.pages, scale.audit),
     )
 }
