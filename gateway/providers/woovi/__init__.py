@@ -1,0 +1,5 @@
+"""Woovi, formerly OpenPix."""
+
+from gateway.providers.woovi.provider import Woovi
+
+PROVIDER = Woovi
