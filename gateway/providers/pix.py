@@ -13,7 +13,7 @@ from gateway.config.settings import Signature
 from gateway.config.values import Interval
 from gateway.model.claim import Claim, Reading
 from gateway.model.money import ZERO
-from gateway.model.state import Party, State
+from gateway.model.state import Kind, Party, State
 from gateway.model.times import format_time
 from gateway.providers.api import ApiClient, Grant, Lookup
 from gateway.providers.document import Document, Unreadable, normalize, quote_word
@@ -43,6 +43,8 @@ class Pix(Provider):
     pix_keys: tuple[str, ...] = ()
     # The list goes by when a Pix was paid, so a refund is looked for this far back.
     sweep_refunds_for: Interval = 90 * 86400.0
+    # Only Efí has this list.
+    sweep_sent: bool = False
 
     PATHS: ClassVar = {
         "token": "/oauth/token",
@@ -50,6 +52,7 @@ class Pix(Provider):
         "charge": "/cob/{id}",
         "sent": "/gn/pix/enviados/{id}",
         "list": "/pix",
+        "sent_list": "/gn/pix/enviados",
     }
     SUFFIXES: ClassVar = ("/pix", "/rec", "/cobr")
     PORTAL_STEPS: ClassVar = (
@@ -102,25 +105,27 @@ class Pix(Provider):
         found = {"received Pix": Listing(self._page, longest_span=86400)}
         if self.sweep_refunds_for:
             found["refunded Pix"] = Listing(partial(self._page, refunded_within=self.sweep_refunds_for))
+        if self.sweep_sent:
+            found["sent Pix"] = Listing(partial(self._page, sent=True), longest_span=86400)
         return found
 
-    async def _page(self, lookup: Lookup, span: Span, refunded_within: float = 0) -> Page:
+    async def _page(self, lookup: Lookup, span: Span, refunded_within: float = 0, sent: bool = False) -> Page:
         query = {
             "inicio": _second(min(span.since, span.until - refunded_within)),
             "fim": _second(math.ceil(span.until)),
             "paginacao.paginaAtual": span.pages,
             "paginacao.itensPorPagina": PAGE_SIZE,
         }
-        answer = await lookup.search(
-            "list", query | ({"devolucaoPresente": "true"} if refunded_within else {})
-        )
+        query |= {"devolucaoPresente": "true"} if refunded_within else {}
+        answer = await lookup.search("sent_list" if sent else "list", query)
         entries = answer.children("pix")
         paging = (answer.child("parametros") or answer).child("paginacao")
         pages = paging and paging.get("quantidadeDePaginas")
+        kind: Kind = "payout" if sent else "payment"
         claims = [
-            listed(State(id=entry.require_id("endToEndId")), self.LOOKUP, partial(self._pix, entry))
+            listed(State(kind, entry.require_id("endToEndId")), self.LOOKUP, partial(self._pix, entry, sent))
             for entry in entries
-            if not (self._is_foreign(entry) or _is_outgoing(entry))
+            if sent or not (self._is_foreign(entry) or _is_outgoing(entry))
         ]
         return Page(
             entries, claims, span.pages + 1 < pages if isinstance(pages, int) else len(entries) >= PAGE_SIZE

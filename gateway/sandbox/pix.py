@@ -18,19 +18,21 @@ SENT_WORDS = {"paid": "REALIZADO", "failed": "NAO_REALIZADO"}
 
 class Pix(StandIn):
     TRAITS = Traits(
-        payments=("succeed", "refund"), payouts=("succeed", "fail"), watches=False, sweep="settled"
+        payments=("succeed", "refund"), payouts=("succeed", "fail"), watches=False, sweep="movements"
     )
-    SOURCE = StandIn.SOURCE + f'pix_keys = ["{KEY}"]'
+    SOURCE = StandIn.SOURCE + f'pix_keys = ["{KEY}"]\nsweep_sent = true'
 
     def named(self, payment: Payment) -> Payment:
         return replace(payment, id=payment.end_to_end_id)
 
     @classmethod
     def truth(cls, payment: Payment) -> dict[str, Json]:
-        return {} if payment.status == "waiting" else super().truth(payment)
+        if payment.status != "waiting":
+            return super().truth(payment)
+        return {cls.subject(payment): {"status": "processing"}} if payment.payout else {}
 
     def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
-        return [{"pix": [_entry(payment)]}] if action else []
+        return [{"pix": [_entry(payment)]}] if action or payment.payout else []
 
     def test_webhook(self) -> Json:
         return {"evento": "teste_webhook"}
@@ -45,7 +47,7 @@ class Pix(StandIn):
     async def answer(self, call: Call) -> Answer | None:
         if (call.method, call.path) == ("POST", "/oauth/token"):
             return self._token(call)
-        route = re.fullmatch(r"/pix|/(pix|cob|gn/pix/enviados)/([^/]+)", call.path)
+        route = re.fullmatch(r"/pix|/gn/pix/enviados|/(pix|cob|gn/pix/enviados)/([^/]+)", call.path)
         if not route:
             return None
         if not self.has_token(call):
@@ -81,7 +83,8 @@ class Pix(StandIn):
         found = [
             each
             for each in reversed(self.all_shown())
-            if _received(each) and each.paid_at and since <= each.paid_at.timestamp() <= until
+            if (_received(each) if call.path == "/pix" else each.payout)
+            if since <= (each.paid_at or each.updated_at).timestamp() <= until
             if each.refunds or call.query.get("devolucaoPresente") != "true"
         ]
         paging = {
