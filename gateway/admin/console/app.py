@@ -4,6 +4,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from litestar import Litestar, Response, Router
+from litestar.datastructures import CacheControlHeader
 from litestar.di import Provide
 from litestar.exceptions import HTTPException, NotAuthorizedException
 from litestar.response import Redirect
@@ -35,7 +36,11 @@ def console_app(config: Config[Provider], dependencies: dict[str, Provide]) -> L
                 guards=[session.guard(config, "auditor", "operator")],
             ),
             Router("/", route_handlers=[actions.act], guards=[session.guard(config, "operator")]),
-            create_static_files_router("/static", [Path(__file__).with_name("static")]),
+            create_static_files_router(
+                "/static",
+                [Path(__file__).with_name("static")],
+                cache_control=CacheControlHeader(no_cache=True),
+            ),
         ],
         middleware=[session.cookie(config).middleware],
         dependencies=dependencies,
