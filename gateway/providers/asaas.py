@@ -1,5 +1,6 @@
 """Asaas: payments that have no version, on an API whose quota is the merchant's too."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -130,7 +131,11 @@ class Asaas(Provider):
         states, lapsed = [], []
         for payment in found:
             state, dispute = self._payment(payment), _dispute(payment)
-            if claim.origin == "sweep" and state.settled:
+            # Whose payment this is may turn on the hour, unless a claim settles that or it is known.
+            undecided = claim.origin == "sweep" or not (
+                claim.origin or claim.asks_for_release or state.settled_at
+            )
+            if state.settled and undecided:
                 state = await _with_time(lookup, payment, state)
             # The API has only days, so the time is the webhook's, if that shows the same.
             agreed = not claim.origin and wanted.provider_status == state.provider_status
@@ -168,7 +173,7 @@ class Asaas(Provider):
         state = self._payment(row)
         # A Pix of start_at's own day is worth asking about, as its time can be had.
         timed = state.created_at and row.get("pixTransaction")
-        return replace(state, occurred_at=(state.created_at or 0) + 86400) if timed else state
+        return replace(state, settled_at=(state.created_at or 0) + 86400) if timed else state
 
     def _claim(self, body: Document, event: str, payment: Document) -> Claim:
         # Nothing more is sent when a partial refund that is pending gets done, so the claim waits for that.
@@ -209,7 +214,6 @@ class Asaas(Provider):
             currency="BRL",
         )
         first = "confirmedDate" if method in CREDITED_LATER else "paymentDate"
-        # As settled_at, a day's first moment could put a payment that we saw unpaid before start_at.
         day = payment.time(first, "paymentDate", "confirmedDate", "dateCreated", zone=BRASILIA)
         if not state.settled:
             return replace(state, created_at=day)
@@ -219,6 +223,8 @@ class Asaas(Provider):
             state,
             status="partially_refunded" if refunded and status == "succeeded" else status,
             created_at=day,
+            # Today's first moment could put a payment that we saw unpaid before start_at.
+            settled_at=day if day and day < time.time() - 86400 else None,
             refunded_amount=refunded or None,
             fee=amount - net if amount and net is not None and net <= amount else None,
         )
@@ -233,7 +239,7 @@ async def _with_time(lookup: Lookup, payment: Document, state: State) -> State:
     pix = await lookup.get("pix", payment.text("pixTransaction"))
     at = pix.time("effectiveDate", "dateCreated", zone=BRASILIA) if pix else None
     # It is cut to the second.
-    return replace(state, created_at=at + 1, occurred_at=at) if at else state
+    return replace(state, settled_at=at + 1, occurred_at=at) if at else state
 
 
 def _refunded(payment: Document, counted: tuple[str, ...]) -> Decimal:

@@ -120,7 +120,7 @@ class MercadoPago(TwoModeProvider):
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", id := id.strip()):
             raise Unreadable("its query has no data.id, which is all that is signed")
         # The signature covers the request's id and time, so a replay has the same one.
-        nonce = re.search(rb"(?<!\w)ts=([^,\s]*)", b"".join(request.header(b"x-signature")))
+        nonce = re.search(rb"(?:^|,)\s*ts=([^,\s]*)", b"".join(request.header(b"x-signature")))
         signed = f"{self.event_reference(request)} {nonce[1].decode('latin-1')}" if nonce else None
         if type in CHARGEBACKS:
             return [Claim(State("dispute", id), "chargeback", nonce=signed)]

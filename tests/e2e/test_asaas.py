@@ -78,6 +78,14 @@ def test_a_cards_credit_releases_nothing_that_was_released_before(asaas, confirm
     assert [type for type, _ in card.told()] == told
 
 
+def test_a_refund_of_the_former_handlers_payment_is_booked_and_releases_nothing(asaas):
+    payment = Payment(asaas, paymentDate="2025-12-20")
+    for event, status in (("REFUND_IN_PROGRESS",) * 2, ("REFUND_DENIED", "RECEIVED"), ("REFUNDED",) * 2):
+        payment.happens(event, status=status)
+    assert payment.told()[-1] == ("payment.refunded", "-50.00")
+    assert "payment.succeeded" not in asaas.shop.types(payment.id)
+
+
 def test_only_refunds_that_are_done_are_booked(asaas):
     payment = Payment(asaas)
     payment.happens("RECEIVED", status="RECEIVED")

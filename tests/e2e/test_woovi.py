@@ -127,6 +127,14 @@ def test_a_charge_and_its_pix_are_one_payment_of_what_was_paid(woovi):
     assert (told(woovi, id), told(woovi, pix["endToEndId"])) == ([("payment.succeeded", "25.50")], [])
 
 
+def test_a_pix_that_only_names_its_charge_is_no_second_payment(woovi):
+    id, charge, _, _ = paid_charge(woovi)
+    pix = know(woovi, transaction(transactionID=f"long-{id}"))
+    woovi.api.records[f"charge/long-{id}"] = {"charge": charge | {"transactionID": f"long-{id}"}}
+    send(woovi, "OPENPIX:TRANSACTION_RECEIVED", pix=pix)
+    assert (told(woovi, id), told(woovi, pix["endToEndId"])) == ([("payment.succeeded", "25.50")], [])
+
+
 def test_each_pix_to_a_static_code_is_a_payment(woovi):
     for _ in range(2):
         pix = know(woovi, transaction(transactionID="static"))

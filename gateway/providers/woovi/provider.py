@@ -243,7 +243,7 @@ async def _charge_and_pix(lookup: Lookup, wanted: State) -> tuple[Document | Non
         return (charge, pix) if charge else (None, None)
     # This may also be a static QR code's, which many payments share.
     txid = pix.id("transactionID") if pix and wanted.kind != "payout" else None
-    if (charge := await _get(lookup, "charge", txid)) and states.charge_id(charge) == txid:
+    if pix and (charge := await _get(lookup, "charge", txid)) and states.pays(pix, charge):
         return charge, pix
     if wanted.kind == "payout" or is_pix or wanted.best_key == wanted.end_to_end_id:
         return None, pix
@@ -251,8 +251,8 @@ async def _charge_and_pix(lookup: Lookup, wanted: State) -> tuple[Document | Non
     if charge is None or normalize(charge.text("status") or "") != "completed":
         return charge, None
     # Only the Pix has the end-to-end id, and what was really paid.
-    pix = await _get(lookup, "transaction", id := states.charge_id(charge))
-    return charge, pix if pix and pix.id("transactionID") == id and not states.is_refund(pix) else None
+    pix = await _get(lookup, "transaction", charge.id("transactionID") or states.charge_id(charge))
+    return charge, pix if pix and states.pays(pix, charge) else None
 
 
 def _is_done(refund: Document) -> bool:

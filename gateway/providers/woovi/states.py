@@ -27,6 +27,12 @@ def charge_id(charge: Document) -> str | None:
     return next((id for each in holders if (id := each.id("identifier", "transactionID", "txId"))), None)
 
 
+def pays(pix: Document, charge: Document) -> bool:
+    """For a Pix that doesn't hold its charge."""
+    txid = pix.id("transactionID")
+    return txid is not None and txid in (charge_id(charge), charge.id("transactionID")) and not is_refund(pix)
+
+
 def is_refund(pix: Document) -> bool:
     return pix.text("type") == "REFUND" or (pix.id("endToEndId") or "").startswith("D")
 
