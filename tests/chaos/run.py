@@ -83,7 +83,7 @@ class Chaos:
     async def pay(self, over):
         random, room = Random(self.options.seed), asyncio.Semaphore(AT_ONCE)
         async with asyncio.TaskGroup() as lives:
-            while self.world.answered < self.options.webhooks and await room.acquire():
+            while self.world.answers[200] < self.options.webhooks and await room.acquire():
                 name, stand_in = random.choice(list(self.world.stand_ins.items()))
                 life = self.live(
                     stand_in, *history(random, name, stand_in.TRAITS, self.options.drop), random.random()
@@ -110,7 +110,7 @@ class Chaos:
 
     async def kill(self):
         for number in range(1, self.options.kills + 1):
-            while self.world.answered < self.options.webhooks * number / (self.options.kills + 1):
+            while self.world.answers[200] < self.options.webhooks * number / (self.options.kills + 1):
                 await asyncio.sleep(0.1)
             await self.faults.kill()
 
@@ -126,7 +126,7 @@ class Chaos:
                     if problem := await self.verify():
                         broken.setdefault(7, []).append(f"the audit chain does not verify: {problem}")
                     return seen, broken
-            await asyncio.sleep(1 + self.world.answered / 10_000)
+            await asyncio.sleep(1 + self.world.answers[200] / 10_000)
 
     async def verify(self):
         try:
@@ -208,6 +208,10 @@ def run_on(options, server):
         f" {chaos.world.lost:,} lost"
     )
     print(f"  {events:,} deliveries, and {len(bodies) - events:,} repeats under the same id")
+    print(
+        "  answers: "
+        + ", ".join(f"{count:,} of {status}" for status, count in sorted(chaos.world.answers.items()))
+    )
     print("  " + ", ".join(f"{name} {count}" for name, count in sorted(chaos.faults.done.items())))
     for promise in range(1, 8):
         problems = broken.get(promise, [])

@@ -27,8 +27,8 @@ class World:
         self.stand_ins, self.edges, self.faults, self._runners = {}, [], {}, {}
         # By the digest of the body.
         self.acknowledged = Counter()
-        # Their sum, which is asked for too often to be added up.
-        self.answered = 0
+        # By status.
+        self.answers = Counter()
         self.received = {name: [] for name in CONSUMERS}
 
     def url(self, name):
@@ -72,8 +72,8 @@ class World:
                     await answer.read()
                 if answer.status == 200:
                     self.acknowledged[hashlib.sha256(body).hexdigest()] += 1
-                    self.answered += 1
-                if answer.status != 503:
+                self.answers[answer.status] += 1
+                if answer.status in (200, 401):
                     return answer.status
             await asyncio.sleep(min(0.05 * attempt, 1))
         raise TimeoutError("no node has taken a webhook for minutes")
