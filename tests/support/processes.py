@@ -1,18 +1,26 @@
 """Ports and process trees, on Linux."""
 
+import atexit
 import itertools
-import os
 import socket
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-# Below those that the kernel hands to outgoing connections, and apart from other test processes'.
-_FIRST = 10_000 + os.getpid() % 55 * 400
-_ports = itertools.cycle(range(_FIRST, _FIRST + 400))
+
+@cache
+def _block():
+    """Ports below those of outgoing connections. Holding the first keeps other test runs off them."""
+    for first in range(10_000, 32_000, 400):
+        with suppress(OSError):
+            held = socket.create_server(("127.0.0.1", first))
+            atexit.register(held.close)
+            return itertools.cycle(range(first + 1, first + 400))
+    raise OSError("no block of ports is free")
 
 
 def free_port():
-    for port in itertools.islice(_ports, 400):
+    for port in itertools.islice(_block(), 400):
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise OSError("no port is free")
