@@ -1,4 +1,4 @@
-"""Each provider's rate. What its stand-in sends and answers is recorded first, and then played back cheaply."""
+"""Each provider's rate. What its stand-in sends and answers is recorded first, and then played back."""
 
 import asyncio
 import time

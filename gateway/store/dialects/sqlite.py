@@ -6,12 +6,12 @@ import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import URL, Connection, Table, event
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
@@ -21,6 +21,7 @@ from sqlalchemy.util import await_
 from gateway.errors import GatewayError, StoreUnavailable
 from gateway.store.among import Among
 from gateway.store.dialects.backend import Backend, Values
+from gateway.store.dialects.driver import Driver
 from gateway.store.dialects.turns import Turns, open_beside
 
 PRAGMAS = (
@@ -55,8 +56,7 @@ class Sqlite(Backend):
         self._share(fcntl.LOCK_SH, "is being copied; wait for `gateway db copy` to end")
         self._engine = create_async_engine(
             URL.create("sqlite+aiosqlite", database=str(self.path)),
-            # The driver's own BEGIN comes too late, so `begin` sends it.
-            connect_args={"isolation_level": None, "cached_statements": 256},
+            async_creator=lambda: Driver(self.path),
             hide_parameters=True,
             # The connection last used has the warmest cache.
             pool_use_lifo=True,
@@ -69,15 +69,15 @@ class Sqlite(Backend):
         return self._turn() if writes else self._engine.connect()
 
     def begin(self, connection: Connection, writes: bool) -> float:
-        # Taking the write lock first means that nothing read in the transaction can change under it.
-        _execute(connection, "BEGIN IMMEDIATE" if writes else "BEGIN")
+        await_(_driver(connection).begin(writes))
         return time.time()
 
     def insert(self, connection: Connection, table: Table, rows: Values) -> None:
-        """Many rows a statement: executemany would wait for the GIL after each one."""
+        """Many rows a statement, and past SQLAlchemy, which would take longer than SQLite does."""
         for start in range(0, len(rows), ROWS_PER_INSERT):
             chunk = rows[start : start + ROWS_PER_INSERT]
-            _execute(connection, _insert_sql(table, len(chunk)), list(chain.from_iterable(chunk)))
+            values = list(chain.from_iterable(chunk))
+            await_(_driver(connection).execute_fetchall(_insert_sql(table, len(chunk)), values))
 
     def lock(self, connection: Connection, name: str) -> None:
         """There is no other write."""
@@ -186,10 +186,8 @@ def _prepare(connection: Any, record: object) -> None:
     cursor.close()
 
 
-def _execute(connection: Connection, sql: str, values: Sequence[object] = ()) -> None:
-    """One trip to the driver's thread, where SQLAlchemy's cursor makes three."""
-    driver: Any = connection.connection.driver_connection
-    await_(driver.execute_fetchall(sql, values))
+def _driver(connection: Connection) -> Driver:
+    return cast(Driver, connection.connection.driver_connection)
 
 
 @lru_cache(1024)
