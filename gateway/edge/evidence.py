@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from urllib.parse import unquote_to_bytes
 
 from gateway.config.values import Network
 from gateway.providers import certificates
@@ -52,7 +53,10 @@ class Redactor:
         if is_token and self._place:
             return self._place.redact(value)
         # A sender's own imitation of a fingerprint must not pass a recheck under later settings.
-        return REDACTED if is_credential or value.startswith(STAND_IN) else value
+        imitated = value.startswith(STAND_IN)
+        # A proxy may repeat the URL in a header, with its token percent-encoded.
+        encoded = b"%" in value and any(secret in unquote_to_bytes(value) for secret in self._secrets)
+        return REDACTED if is_credential or imitated or encoded else value
 
     def _without_secrets(self, text: bytes) -> bytes:
         for secret in self._secrets:

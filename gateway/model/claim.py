@@ -47,7 +47,8 @@ class Claim(Struct, frozen=True, omit_defaults=True):
     @property
     def asks_for_release(self) -> bool:
         """Is a success wanted even if it is older than `start_at`?"""
-        return self.origin == "watch" or (self.state.status == "succeeded" and not self.incidental)
+        about_more = self.incidental or self.state.refunded_amount
+        return self.origin == "watch" or (self.state.status == "succeeded" and not about_more)
 
     def as_hint(self) -> "Claim":
         """A reason to ask the API, with nothing in it to be believed."""
@@ -61,7 +62,11 @@ class Claim(Struct, frozen=True, omit_defaults=True):
 
     def fingerprint(self, scope: str) -> str | None:
         """Equal for repeats. None if all it says is "look again", which is never a repeat."""
-        if self.outcome != "pending" or (self.state.status, self.state.version, self.nonce) == (None,) * 3:
+        state = self.state
+        bare = state.status is None and self.nonce is None
+        # A second partial refund reads just like the first.
+        uncounted = state.status == "partially_refunded" and state.refunded_amount is None
+        if self.outcome != "pending" or (state.version is None and (bare or uncounted)):
             return None
         return hashlib.sha256(msgspec.json.encode((scope, self))).hexdigest()[:32]
 

@@ -14,7 +14,7 @@ from gateway.model.event_data import event_data
 from gateway.model.patience import ASK_ON_FOR, LAG, is_ahead, next_look, outcome_without_news
 from gateway.model.polling import OPEN, Polling
 from gateway.model.signed import Uncountable, add_signed
-from gateway.model.state import State
+from gateway.model.state import FAILED, State
 from gateway.model.subject import Change, Subject
 from gateway.model.times import format_time
 
@@ -276,8 +276,11 @@ class _Deciding:
         """A webhook that says only "it changed" may be the one that a release waits for."""
         subject = self.decision.subjects.get(verdict.subject or "")
         young = self.now - waiting.since < min(LAG, self.policy.confirm_within)
-        vague = waiting.claim.nonce and waiting.claim.state.status is None
-        return bool(vague and young and subject and subject.state.status in OPEN)
+        claim = waiting.claim
+        vague = not claim.origin and claim.state.status is None and claim.state.version is None
+        # An expired charge can still be paid.
+        unpaid = subject and subject.state.status in (*OPEN, *(FAILED if subject.state.is_money else ()))
+        return bool(vague and young and unpaid)
 
     def alert(self, type: AlertType, message: str, about: str | None, cause: str = "") -> None:
         self.decision.alerts.append(Alert(type, message, self.policy.source, cause=cause, about=about))

@@ -123,8 +123,11 @@ class State(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def is_same_pix(self, other: "State") -> bool:
         """A provider may give one Pix two ids, as a charge and as a transfer. It still settles once."""
-        ours = self.kind, self.end_to_end_id, self.external_id
-        return self.is_money and all(ours) and ours == (other.kind, other.end_to_end_id, other.external_id)
+        pix = self.kind, self.end_to_end_id
+        if not (self.is_money and all(pix) and pix == (other.kind, other.end_to_end_id)):
+            return False
+        one_order = self.external_id and self.external_id == other.external_id
+        return bool(one_order) or self.end_to_end_id in (self.id, other.id)
 
     def is_subject_of(self, claimed: "State") -> bool:
         same_kind = self.is_money if claimed.kind is None else claimed.kind == self.kind

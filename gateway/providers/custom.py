@@ -145,12 +145,13 @@ class Custom(TwoModeProvider):
         for path, key in {"dispute": wanted.id}.items() if wanted.kind == "dispute" else keys.items():
             if path not in self.api.paths or (answer := await lookup.get(path, key)) is None:
                 continue
-            for entry in _entries(answer, self.api.at, "api.at"):
-                found = _pick(entry, self._answer_fields)
-                if _keys(found).bears(wanted):
-                    return self.reading_of_other_mode(found.flag("live")) or Reading(
-                        (self._answered(found, wanted.kind if path == "dispute" else None),)
-                    )
+            entries = (_pick(entry, self._answer_fields) for entry in _entries(answer, self.api.at, "api.at"))
+            # One order may have several attempts, of which a later one was paid.
+            if bearing := [found for found in entries if _keys(found).bears(wanted)]:
+                ours = [found for found in bearing if not self.claim_of_other_mode(found.flag("live"))]
+                kind = wanted.kind if path == "dispute" else None
+                other = None if ours else self.reading_of_other_mode(bearing[0].flag("live"))
+                return other or Reading(tuple(self._answered(found, kind) for found in ours))
         return Reading()
 
     def listings(self) -> Mapping[str, Listing]:

@@ -139,7 +139,9 @@ class Pix(Provider):
             keys = State(id=entry.require_id("endToEndId"), external_id=entry.text("txid"))
             if self._is_foreign(entry):
                 raise Unreadable(FOREIGN)
-            return [Claim(state, self.LOOKUP) for state in self._states(entry)]
+            # A Pix is notified again when a refund ends, also one that failed.
+            again = bool(_refunds(entry))
+            return [Claim(state, self.LOOKUP, incidental=again) for state in self._states(entry)]
         except Unreadable as error:
             return [Claim(keys, outcome="unrecognized", reason=str(error))]
 

@@ -144,3 +144,15 @@ def test_what_releases_nothing(custom, sent, shown, outcome):
     send(custom, id := charge(custom, **shown), **sent)
     eventually(lambda: custom.latest_receipt()["outcome"] == outcome)
     assert custom.get("trace", q=id)["events"] == []
+
+
+def test_a_watch_finds_the_paid_attempt_behind_an_expired_one(on_sqlite):
+    api = {"at": "/found", "paths.external_id": "/orders/{id}", "fields.external_id": "/order"}
+    on_sqlite.set({"sources.one": PLAIN})
+    on_sqlite.set(
+        {"sources.one": {"statuses.OVER": "expired", "api": {"base_url": on_sqlite.api.url, **api}}}
+    )
+    attempts = [{"id": id, "order": "o1", "s": word, "n": 100} for id, word in (("1", "OVER"), ("2", "PAID"))]
+    on_sqlite.api.records["orders/o1"] = {"found": attempts}
+    on_sqlite.start().act("watches", source="one", external_id="o1")
+    assert on_sqlite.shop.wait("2", "payment.succeeded")["data"]["external_id"] == "o1"

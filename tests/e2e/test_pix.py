@@ -4,7 +4,7 @@ import json
 import re
 from contextlib import closing
 from datetime import UTC, datetime
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import pytest
 
@@ -194,3 +194,17 @@ def test_a_token_is_never_stored_and_its_fingerprint_opens_nothing(tmp_path):
         assert json.loads(gateway.run("audit", "verify", "--json").stdout)["signatures"] == {"valid": 2}
         kept = gateway.stored() + gateway.log.encode()
         assert TOKEN.encode() not in kept and b"next-token-4321" not in kept
+
+
+def test_a_failed_refund_does_not_release_a_pix_from_before_start_at(bank):
+    old = pix(horario="2025-06-01T00:00:00Z", devolucoes=[refund("D1", "1.00", "NAO_REALIZADO")])
+    id = know(bank, old)
+    send(bank, {"pix": [old]})
+    bank.outcomes(id)
+    assert "payment.succeeded" not in [event["type"] for event in bank.get("trace", q=id)["events"]]
+
+
+def test_a_url_that_a_proxy_repeats_in_a_header_keeps_no_token(bank):
+    url = f"/webhooks/bank?hmac={quote(TOKEN, safe='')}"
+    assert bank.edge.post(url, headers={"x-original-uri": url}).status_code == 200
+    assert bank.get(f"receipts/{bank.latest_receipt()['id']}")["headers"]["x-original-uri"] == "[redacted]"

@@ -228,3 +228,28 @@ def test_a_signed_version_tie_forwards_both_alerts_and_ends_on_the_further(statu
 )
 def test_money_has_two_places_and_more_only_where_needed(value, text):
     assert format_money(Decimal(value)) == text
+
+
+@pytest.mark.parametrize("charge_first", [True, False])
+def test_a_pix_that_is_also_known_by_its_end_to_end_id_alone_is_released_once(charge_first):
+    both = [payment("succeeded", id="E1", end_to_end_id="E1"), payment("succeeded", end_to_end_id="E1")]
+    history = History().live(payment("pending"), *(both[::-1] if charge_first else both))
+    assert [step for step in history.story if step[1] != "0.00"] == [("succeeded", "100.00")]
+
+
+def test_news_of_a_refund_does_not_release_the_former_handlers_order():
+    history = History(start_at=500).live(payment("succeeded", refunded="10", settled_at=100))
+    assert history.story == [("partially_refunded", "-10.00")]
+
+
+def test_a_partial_refund_with_no_amount_or_version_is_never_a_repeat():
+    assert Claim(payment("partially_refunded"), nonce="same").fingerprint("p") is None
+    assert Claim(payment("partially_refunded", refunded="10")).fingerprint("p")
+
+
+def test_a_bare_id_waits_for_an_api_that_still_says_expired():
+    history = History().live(payment("expired")).hear(State(id="t1"))
+    history.read(payment("expired"))
+    assert history.ends[-1] == "pending"
+    history.read(payment("succeeded"))
+    assert (history.story[-1], history.ends[-1]) == (("succeeded", "100.00"), "forwarded")
