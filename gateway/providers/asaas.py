@@ -119,7 +119,8 @@ class Asaas(Provider):
             return None
 
     async def sign_in(self, api: ApiClient) -> Grant:
-        return Grant([("access_token", str(api.settings.token))])
+        # Asaas refuses a call that names no client.
+        return Grant([("access_token", str(api.settings.token)), ("user-agent", "gateway")])
 
     async def read(self, lookup: Lookup, claim: Claim) -> Reading:
         wanted = claim.state
