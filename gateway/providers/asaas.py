@@ -55,7 +55,8 @@ REFUNDS_WITHIN = 90 * 86400
 class AsaasApi(TokenApi):
     base_url: ApiUrl = "https://api.asaas.com"
     rate_limit: float = 5.0
-    concurrency: int = 10
+    # Half of what an account may have at once.
+    concurrency: int = 25
 
 
 @dataclass(frozen=True, kw_only=True)
