@@ -28,13 +28,14 @@ NOT_MONEY = (
 )  # fmt: skip
 HOLDS = {"BALANCE_VALUE_BLOCKED": "placed", "BALANCE_VALUE_UNBLOCKED": "closed"}
 PAID = ("PAYMENT_CONFIRMED", "PAYMENT_RECEIVED", "PAYMENT_DUNNING_RECEIVED")
-# The events that take a payment back to unpaid, and from which statuses.
+# The events that take a payment back, and from which statuses.
 UNDOES = {
     "PAYMENT_RESTORED": ("cancelled",),
     "PAYMENT_UPDATED": ("expired",),
     "PAYMENT_REPROVED_BY_RISK_ANALYSIS": ("processing",),
     "PAYMENT_CREDIT_CARD_CAPTURE_REFUSED": ("processing",),
     "PAYMENT_RECEIVED_IN_CASH_UNDONE": ("succeeded",),
+    "PAYMENT_REFUND_DENIED": ("refunded",),
 }
 # With these, CONFIRMED is paid, though the credit comes later. A Pix in CONFIRMED is held, and may go back.
 CREDITED_LATER = ("boleto", "credit_card", "debit_card")
@@ -188,12 +189,13 @@ class Asaas(Provider):
         confirmed_on, credited_on = payment.text("confirmedDate"), payment.text("paymentDate")
         late_credit = state.method in CREDITED_LATER and (confirmed_on or "9") < (credited_on or "")
         undoes = UNDOES.get(event, ())
+        goes_back = not state.settled or "refunded" in undoes
         return Claim(
             state,
             "payment",
             incidental=event not in PAID or late_credit,
             nonce=body.id("id"),
-            undoes=undoes if not state.settled and state.status not in undoes else (),
+            undoes=undoes if goes_back and state.status not in undoes else (),
         )
 
     def _payment(self, payment: Document, counted: tuple[str, ...] = ("done",)) -> State:

@@ -61,6 +61,7 @@ class MercadoPago(TwoModeProvider):
     tolerance: Duration = 14 * 86400.0
     # Only one, as the same money may be in both lists.
     sweep: Literal["payments", "orders"] = "payments"
+    uses_orders: bool = True
 
     HMAC: ClassVar = Manifest
     PATHS: ClassVar = {
@@ -134,18 +135,18 @@ class MercadoPago(TwoModeProvider):
         if wanted.kind == "dispute" and wanted.payment_id is None:
             return await self._read_chargeback(lookup, wanted)
         if wanted.id:
-            return await self._read(lookup, wanted.id, unannounced=claim.origin in ("sweep", "watch"))
+            return await self._read(lookup, wanted.id)
         query = {"external_reference": wanted.external_id, "sort": "date_created", "criteria": "desc"}
         attempts = map(self._state, (await lookup.search("payments", query)).children("results"))
         best = max(
             (each for each in attempts if each.bears(wanted)), key=lambda each: each.settled, default=None
         )
-        return await self._read(lookup, best.id, unannounced=True) if best and best.id else Reading()
+        return await self._read(lookup, best.id) if best and best.id else Reading()
 
     def listings(self) -> Mapping[str, Listing]:
         return {self.sweep: Listing(self._list, longest_span=86400)}
 
-    async def _read(self, lookup: Lookup, id: str, unannounced: bool = False) -> Reading:
+    async def _read(self, lookup: Lookup, id: str) -> Reading:
         record = await lookup.get("payment" if id.isdecimal() else "order", id)
         if record is None or record.require_id("id").upper() != id.upper():
             return Reading()
@@ -156,7 +157,7 @@ class MercadoPago(TwoModeProvider):
         state = self._state(record)
         # An order's payment has an id of its own. Both must be one subject, or it would be released twice.
         if id.isdecimal() and state.id:
-            order_id = _order_of(record) or (unannounced and await self._find_order(lookup, state))
+            order_id = _order_of(record) or (self.uses_orders and await self._find_order(lookup, state))
             if order_id and not order_id.isdecimal():
                 return replace(await self._read(lookup, order_id), known_as=order_id.upper())
         word, detail = normalize(record.text("status") or ""), record.text("status_detail")

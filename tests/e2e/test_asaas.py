@@ -168,3 +168,12 @@ def test_a_watch_by_external_id(asaas):
     asaas.api.records[payment.id] = payment.record
     asaas.act("watches", source="asaas", external_id=payment.record["externalReference"])
     assert asaas.shop.wait(payment.id, "payment.succeeded")
+
+
+def test_a_refund_that_is_denied_after_all_is_booked_back(asaas):
+    payment = Payment(asaas)
+    payment.happens("RECEIVED", status="RECEIVED")
+    payment.happens("REFUNDED", status="REFUNDED", refunds=[{"status": "PENDING", "value": 50}])
+    payment.happens("REFUND_DENIED", status="RECEIVED", refunds=[{"status": "CANCELLED", "value": 50}])
+    assert payment.told()[1:3] == [("payment.refunded", "-50.00"), ("payment.updated", "50.00")]
+    asaas.alert("alert.reversed", payment.id)

@@ -143,6 +143,7 @@ def test_an_order_and_its_payment_are_released_once(mp):
     mp.listed += swept
     mp.shop.wait(own, "payment.succeeded")
     eventually(lambda: len(mp.api.lookups(unnamed["id"])) == 2)
+    assert notify(mp, twin) == "duplicate"
     assert told(mp, id) == told(mp, twin) == []
     assert told(mp, named["id"]) == told(mp, unnamed["id"]) == [("payment.succeeded", "30.30")]
 

@@ -199,3 +199,12 @@ def test_a_test_accounts_payment_is_no_money(woovi):
     account = {"environment": "TESTING"}
     assert send(woovi, "OPENPIX:CHARGE_COMPLETED", charge=charge, pix=pix, account=account) == "test"
     assert told(woovi, id) == []
+
+
+def test_a_sweep_takes_no_transfer_between_woovi_accounts_for_a_payment(woovi):
+    row = transaction(time=datetime.now(UTC).isoformat())
+    id = know(woovi, row | {"debitParty": WOOVI, "creditParty": WOOVI})["endToEndId"]
+    woovi.api.records["transaction"] = {"transactions": [row]}
+    woovi.run("reconcile", "--source", "woovi")
+    woovi.api.records["transaction"] = {"transactions": []}
+    assert woovi.api.lookups(id) and told(woovi, id) == []

@@ -146,7 +146,9 @@ class Woovi(TwoModeProvider):
         if states.is_refund(pix) or pix.text("type") not in (None, "PAYMENT", "WITHDRAW"):
             return Reading(problem="the API shows a transaction of another type")
         credit = claim.signed_return and claim.signed_return.is_credit
-        kind = states.direction(pix) or wanted.kind or ("payout" if credit else None)
+        # A sweep says "payment" also where its list doesn't show the way.
+        told = None if (claim.origin, wanted.kind) == ("sweep", "payment") else wanted.kind
+        kind = states.direction(pix) or told or ("payout" if credit else None)
         if kind is None and states.may_be_outgoing(pix):
             return Reading(problem="the API doesn't show which way the money went")
         state = states.money(self.status, None, pix, kind or "payment")
