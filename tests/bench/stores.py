@@ -56,6 +56,10 @@ def large_store(options, state, count=None):
         _build(partial, state, count)
         partial.rename(file)
         asyncio.run(_chain(file))
+    with closing(sqlite3.connect(file)) as database, database:
+        # What earlier runs added would come due for its polls, and be measured too.
+        put_off = "UPDATE subjects SET poll_at = ? WHERE polled_by = 'shop' AND poll_at < ?"
+        database.execute(put_off, (time.time() + 90 * DAY, time.time() + DAY))
     return file
 
 
