@@ -85,7 +85,11 @@ class Subject(Struct, omit_defaults=True):
             # One that we saw unsettled has settled since, however old it is.
             at = state.settled_at or (state.created_at if self.state.status is None else None)
             self.inherited = at is not None and at < start_at
-        if self.inherited and success_claimed:
+        # A settlement time that comes later corrects what the creation time suggested.
+        corrected = (
+            self.state.settled_at is None and state.settled_at is not None and state.settled_at >= start_at
+        )
+        if self.inherited and (success_claimed or corrected):
             self.inherited = False
 
     def advance(self, state: State) -> list[Change]:

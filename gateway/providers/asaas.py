@@ -240,10 +240,12 @@ def _keys(payment: Document) -> State:
 
 async def _with_time(lookup: Lookup, payment: Document, state: State) -> State:
     """The Pix's own time tells on which side of start_at it came."""
-    pix = await lookup.get("pix", payment.text("pixTransaction"))
-    at = pix.time("effectiveDate", "dateCreated", zone=BRASILIA) if pix else None
+    if (pix := await lookup.get("pix", payment.text("pixTransaction"))) is None:
+        return state
+    if (at := pix.time("effectiveDate", "dateCreated", zone=BRASILIA)) is None:
+        raise Unreadable("the Pix has no effectiveDate", "fields.effectiveDate")
     # It is cut to the second.
-    return replace(state, settled_at=at + 1, occurred_at=at) if at else state
+    return replace(state, settled_at=at + 1, occurred_at=at)
 
 
 def _refunded(payment: Document, counted: tuple[str, ...]) -> Decimal:

@@ -1,8 +1,10 @@
 from contextlib import closing
+from datetime import datetime
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from gateway.model.times import BRASILIA
 from tests.support.gateway import Gateway
 from tests.support.servers import eventually
 from tests.support.webhooks import new_id
@@ -177,3 +179,12 @@ def test_a_refund_that_is_denied_after_all_is_booked_back(asaas):
     payment.happens("REFUND_DENIED", status="RECEIVED", refunds=[{"status": "CANCELLED", "value": 50}])
     assert payment.told()[1:3] == [("payment.refunded", "-50.00"), ("payment.updated", "50.00")]
     asaas.alert("alert.reversed", payment.id)
+
+
+def test_an_answer_without_the_pixs_time_is_not_taken_for_one_before_start_at(asaas):
+    today, pix = f"{datetime.now(BRASILIA):%Y-%m-%d}", new_id()
+    payment = Payment(asaas, pixTransaction=pix, paymentDate=today)
+    asaas.api.records[pix] = {"object": "something else"}
+    assert payment.happens("UPDATED", status="RECEIVED") == "unconfirmed"
+    asaas.api.records[pix] = {"effectiveDate": f"{today} 00:00:01"}
+    assert asaas.shop.wait(payment.id, "payment.succeeded")

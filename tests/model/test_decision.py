@@ -166,6 +166,13 @@ class TestBeforeStartAt:
         history.read(payment("succeeded", created_at=10, settled_at=600))
         assert history.story == [("succeeded", "100.00")]
 
+    @pytest.mark.parametrize(("settled_at", "story"), [(600, [("succeeded", "100.00")]), (400, [])])
+    def test_a_settlement_time_counts_even_if_it_comes_late(self, settled_at, story):
+        history = History(start_at=500)
+        for state in (self.OLD, payment("succeeded", 2, settled_at=settled_at)):
+            history.hear(Claim(state, "x", incidental=True)).read(state)
+        assert history.story == story
+
     def test_one_seen_open_is_ours(self):
         history = History(start_at=500).live(payment("pending", 1, created_at=10)).hear(payment("processing"))
         history.read(self.OLD)
