@@ -1,13 +1,16 @@
 """Races that only a database with several writers has."""
 
 import asyncio
+from functools import partial
 
+import asyncpg
 import pytest
 from sqlalchemy import select, text
 from sqlalchemy.util import await_
 
 from gateway.store import deliveries, schema
 from gateway.store.database import Store
+from gateway.store.dialects.notices import Notices
 from gateway.store.tables import deliveries as table
 from tests.support.postgres import sql
 
@@ -60,3 +63,22 @@ async def test_a_deadlock_is_tried_again(two):
         "a",
         "b",
     ]
+
+
+class _Closing(asyncpg.Connection):
+    def _process_notification(self, *notice):
+        super()._process_notification(*notice)
+        self.terminate()
+
+
+async def test_a_notice_that_outlives_its_connection_still_rings(postgres):
+    url, rung = postgres.new_database(), []
+    listener = Notices(partial(asyncpg.connect, url, connection_class=_Closing))
+    sender = Notices(partial(asyncpg.connect, url))
+    listener.listen(rung.append)
+    async with asyncio.timeout(20):
+        while not rung:
+            sender.announce(["events"])
+            await asyncio.sleep(0.05)
+    await asyncio.gather(listener.close(), sender.close())
+    assert rung[0] == "events"

@@ -33,6 +33,8 @@ class Notices:
         self._wake = asyncio.Event()
         self._ring: Callable[[str], None] | None = None
         self._task: asyncio.Task[None] | None = None
+        # Kept, as a notice can be handed over after its connection has closed.
+        self._own_pid = 0
 
     def announce(self, topics: Collection[str]) -> None:
         self._topics.update(topics)
@@ -62,6 +64,7 @@ class Notices:
             await asyncio.sleep(1)
 
     async def _exchange(self, driver: Driver) -> None:
+        self._own_pid = driver.get_server_pid()
         driver.add_termination_listener(lambda _: self._wake.set())
         # Behind a pooler, notices would go to whoever has that session next.
         may_listen = not await is_pooled(driver)
@@ -76,5 +79,5 @@ class Notices:
             await wait_up_to(TRY_EVERY, self._wake)
 
     def _hear(self, driver: Any, sender: int, channel: str, topic: object) -> None:
-        if self._ring and sender != driver.get_server_pid():
+        if self._ring and sender != self._own_pid:
             self._ring(str(topic))
