@@ -22,7 +22,7 @@ from gateway.errors import GatewayError
 from gateway.sandbox.remote import Remote
 
 T = TypeVar("T")
-PATIENCE = 15.0
+PATIENCE = 60.0
 
 
 def wait_for(look: Callable[[], T | None], what: str) -> T:

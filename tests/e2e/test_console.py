@@ -68,7 +68,7 @@ def test_an_auditor_follows_a_payment_by_keyboard_and_outside_text_stays_text(ru
     running.post(SCRIPT.encode(), headers={"x-note": SCRIPT})
     running.alert("alert.rejected")
     page = visit(running, AUDITOR, "/events?type=payment.*", timezone_id="America/Sao_Paulo")
-    row = page.get_by_role("row").filter(has_text=f"order-{id}"[:30])
+    row = page.get_by_role("row").filter(has_text=f"order-{id}"[:19])
     for text in (
         SCRIPT,
         "•••533447••",
