@@ -11,6 +11,9 @@ from litestar.types import Guard
 
 from gateway.config.settings import Config, Source
 
+# What a token was needed for is not to be kept by a cache.
+HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+
 Connection = ASGIConnection[Any, Any, Any, Any]
 
 

@@ -13,14 +13,14 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import ASGIApp, ControllerRouterHandler
 
 from gateway.admin import audit, problems, routes, sources
-from gateway.admin.access import guard
+from gateway.admin.access import HEADERS, guard
 from gateway.admin.console.app import console_app
+from gateway.admin.dependencies import AnyRequest, provide
 from gateway.admin.feed import read_feed
 from gateway.config.settings import Config
 from gateway.operations.feed import Feed
 from gateway.providers.provider import Provider
 from gateway.store.database import Store
-from gateway.store.together import Together
 
 API_PATHS = ("/v1", "/metrics", "/openapi.json", "/healthz", "/readyz")
 
@@ -28,13 +28,7 @@ API_PATHS = ("/v1", "/metrics", "/openapi.json", "/healthz", "/readyz")
 def admin_app(
     config: Config[Provider], store: Store, feed: Feed, health: Sequence[ControllerRouterHandler]
 ) -> ASGIApp:
-    dependencies = {
-        "store": _constant(store),
-        "config": _constant(config),
-        "feed": _constant(feed),
-        "together": _constant(Together(store)),
-        "window": Provide(routes.provide_window),
-    }
+    dependencies = provide(config, store, feed)
     api, console = _api_app(config, dependencies, health), console_app(config, dependencies)
 
     async def app(scope: Any, receive: Any, send: Any) -> None:
@@ -57,7 +51,7 @@ def _api_app(
 
     # Made when it is first asked for, so that it doesn't delay the start.
     @get("/openapi.json", include_in_schema=False)
-    async def show_openapi(request: routes.AnyRequest) -> dict[str, Any]:
+    async def show_openapi(request: AnyRequest) -> dict[str, Any]:
         problems.describe_in(request.app.openapi_schema)
         return request.app.openapi_schema.to_schema()
 
@@ -74,7 +68,7 @@ def _api_app(
         ],
         dependencies=dependencies,
         exception_handlers={Exception: _problem, HTTPException: _problem},
-        response_headers=routes.HEADERS,
+        response_headers=HEADERS,
         request_max_body_size=2**20,
         logging_config=None,
         openapi_config=OpenAPIConfig(
@@ -87,10 +81,6 @@ def _api_app(
     )
 
 
-def _constant(value: object) -> Provide:
-    return Provide(lambda: value, sync_to_thread=False)
-
-
-def _problem(request: routes.AnyRequest, error: Exception) -> Response[problems.Problem]:
-    problem, headers = problems.problem_of(error), routes.HEADERS | (getattr(error, "headers", None) or {})
+def _problem(request: AnyRequest, error: Exception) -> Response[problems.Problem]:
+    problem, headers = problems.problem_of(error), HEADERS | (getattr(error, "headers", None) or {})
     return Response(problem, status_code=problem.status, media_type=problems.MEDIA_TYPE, headers=headers)

@@ -5,7 +5,7 @@ from litestar.params import FromQuery
 from litestar.response import Stream
 from msgspec import Struct
 
-from gateway.admin.routes import AnyRequest, TheConfig, TheStore
+from gateway.admin.dependencies import AnyRequest, TheConfig, TheStore
 from gateway.audit import erase, export, verify
 from gateway.audit.checkpoint import Checkpoint, checkpoint
 from gateway.errors import BadRequest, GatewayError

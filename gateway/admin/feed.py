@@ -10,7 +10,7 @@ from litestar.params import FromQuery, SkipValidation
 from litestar.response import Stream
 from msgspec import Struct
 
-from gateway.admin.routes import AnyRequest
+from gateway.admin.dependencies import AnyRequest
 from gateway.errors import GatewayError
 from gateway.model.event import Event
 from gateway.operations.feed import Batch, Feed, cursor

@@ -1,35 +1,17 @@
-"""The API's routes: each is one operation."""
+"""The routes that read what is stored, or act on its delivery. Each is one operation."""
 
 from typing import Annotated, Any
 
-from litestar import Request, Response, get, post
+from litestar import Response, get, post
 from litestar.di import NamedDependency
-from litestar.params import FromPath, FromQuery, QueryParameter, SkipValidation
+from litestar.params import FromPath, FromQuery, QueryParameter
 
-from gateway.config.settings import Config
+from gateway.admin.dependencies import AnyRequest, TheStore
 from gateway.model.event import Event
 from gateway.model.event_schema import event_schema
 from gateway.operations import alerts, consumers, deliveries, events, metrics, receipts, status, trace
-from gateway.operations.paging import Page, window
-from gateway.providers.provider import Provider
-from gateway.store.database import Store
+from gateway.operations.paging import Page
 from gateway.store.records import Window
-
-HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
-
-AnyRequest = Request[Any, Any, Any]
-TheStore = NamedDependency[Store]
-TheConfig = NamedDependency[SkipValidation[Config[Provider]]]
-
-
-async def provide_window(
-    source: FromQuery[str | None] = None,
-    since: FromQuery[str | None] = None,
-    until: FromQuery[str | None] = None,
-    after: FromQuery[str | None] = None,
-    limit: FromQuery[int] = 100,
-) -> Window:
-    return window(source, since, until, after, limit)
 
 
 @get("/receipts", summary="List receipts, newest first")

@@ -6,7 +6,7 @@ from litestar.exceptions import PermissionDeniedException
 from litestar.params import FromPath, FromQuery
 from msgspec import Struct
 
-from gateway.admin.routes import AnyRequest, TheConfig, TheStore
+from gateway.admin.dependencies import AnyRequest, TheConfig, TheStore
 from gateway.errors import BadRequest
 from gateway.operations import probe, receipts, reconcile, recovery, registration, sources, watches
 from gateway.providers.registrar import Registrations, Wanted

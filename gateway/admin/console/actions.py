@@ -9,7 +9,7 @@ from litestar.params import FromPath
 
 from gateway.admin.console.session import go_to, own_page, read_form
 from gateway.admin.console.view import render
-from gateway.admin.routes import AnyRequest, TheConfig, TheStore
+from gateway.admin.dependencies import AnyRequest, TheConfig, TheStore
 from gateway.errors import BadRequest, NotFound
 from gateway.model.times import format_time
 from gateway.operations import alerts, consumers, deliveries, recovery

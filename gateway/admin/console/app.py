@@ -10,9 +10,10 @@ from litestar.exceptions import HTTPException, NotAuthorizedException
 from litestar.response import Redirect
 from litestar.static_files import create_static_files_router
 
-from gateway.admin import audit, routes
+from gateway.admin import access, audit, routes
 from gateway.admin.console import actions, pages, session
 from gateway.admin.console.view import render
+from gateway.admin.dependencies import AnyRequest
 from gateway.admin.problems import problem_of
 from gateway.config.settings import Config
 from gateway.providers.provider import Provider
@@ -22,7 +23,7 @@ POLICY = (
     " form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 # A URL may name a payment, so no other site is told it.
-HEADERS = routes.HEADERS | {"content-security-policy": POLICY, "referrer-policy": "same-origin"}
+HEADERS = access.HEADERS | {"content-security-policy": POLICY, "referrer-policy": "same-origin"}
 DOWNLOADS = [routes.receipt_body, audit.download_bundle, audit.show_checkpoint]
 
 
@@ -52,7 +53,7 @@ def console_app(config: Config[Provider], dependencies: dict[str, Provide]) -> L
     )
 
 
-def _problem(request: routes.AnyRequest, error: Exception) -> Response[str]:
+def _problem(request: AnyRequest, error: Exception) -> Response[str]:
     if isinstance(error, NotAuthorizedException):
         wanted = {"next": f"{request.url.path}?{request.url.query}"} if request.method == "GET" else {}
         return Redirect(f"/sign-in?{urlencode(wanted)}", status_code=303, headers=HEADERS)

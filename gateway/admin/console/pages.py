@@ -7,7 +7,7 @@ from litestar.params import FromPath
 
 from gateway.admin.console.session import read_form
 from gateway.admin.console.view import render
-from gateway.admin.routes import AnyRequest, TheConfig, TheStore
+from gateway.admin.dependencies import AnyRequest, TheConfig, TheStore
 from gateway.audit.verify import verify
 from gateway.model.claim import Outcome
 from gateway.model.event import EVENT_TYPES

@@ -15,7 +15,7 @@ from litestar.types import Guard
 
 from gateway.admin.access import Connection, Holder, admit, holders
 from gateway.admin.console.view import render
-from gateway.admin.routes import AnyRequest, TheConfig
+from gateway.admin.dependencies import AnyRequest, TheConfig
 from gateway.config.settings import Config, Source
 
 LASTS = 12 * 3600

@@ -7,7 +7,7 @@ import jinja2
 from litestar import MediaType, Response
 from markupsafe import Markup
 
-from gateway.admin.routes import AnyRequest
+from gateway.admin.dependencies import AnyRequest
 from gateway.model.money import show_money
 from gateway.model.person import mask
 from gateway.operations.status import show_age
