@@ -10,26 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.cli.common import (
-    actor,
+from gateway.cli.context import actor, load, with_store
+from gateway.cli.options import (
     config_option,
     dry_run_option,
     json_option,
-    load,
-    printable,
-    progress,
-    show,
-    status_line,
     window_options,
-    with_store,
 )
+from gateway.cli.terminal import progress, show, status_line
 from gateway.errors import BadRequest, GatewayError
 
 if TYPE_CHECKING:
-    from gateway.audit.bundle import Checked
     from gateway.audit.checkpoint import Checkpoint
-    from gateway.audit.erase import Erased
-    from gateway.audit.verify import Verdict
     from gateway.store.database import Store
 
 File = click.Path(path_type=Path, dir_okay=False)
@@ -48,22 +40,22 @@ def audit() -> None:
 @json_option
 def verify(bundle: Path | None, kept: Path | None, key: str | None, path: Path, as_json: bool) -> None:
     """Check every record against the chain. With BUNDLE, check that instead, with no configuration."""
+    from gateway.audit.bundle import check
+    from gateway.audit.verify import verify
+    from gateway.cli import render_audit
+
     key = key if key is None or key.startswith("ed25519:") else _read("--key", Path(key))
     if bundle:
-        from gateway.audit.bundle import check
-
         if kept:
             raise BadRequest("--checkpoint: it is for the database; a bundle needs only --key")
         with progress("Checking") as advance:
             checked = check(bundle, key, advance)
-        show(checked, as_json, _render_bundle)
+        show(checked, as_json, render_audit.bundle)
         sys.exit(bool(checked.manifest.counts.get("broken")))
-    from gateway.audit.verify import verify
-
     config, checkpoint = load(path), _checkpoint(kept) if kept else None
     with progress("Verifying") as advance:
         verdict = with_store(config, lambda _: verify(config, checkpoint, key, advance))
-    show(verdict, as_json, _render_verdict)
+    show(verdict, as_json, render_audit.verdict)
     sys.exit(bool(verdict.problem))
 
 
@@ -94,6 +86,7 @@ def checkpoint(path: Path, as_json: bool) -> None:
 def export(output: Path, path: Path, as_json: bool, **chosen: Any) -> None:
     """Write a signed zip of one payment's evidence, or a period's."""
     from gateway.audit.export import Request, begin
+    from gateway.cli import render_audit
 
     config, piped = load(path), str(output) == "-"
     if piped and sys.stdout.isatty():
@@ -118,11 +111,7 @@ def export(output: Path, path: Path, as_json: bool, **chosen: Any) -> None:
             with tempfile.NamedTemporaryFile(dir=output.parent, prefix=f".{output.name}-") as file:
                 counts = with_store(config, lambda store: write(store, file))
                 os.link(file.name, output)
-            show(
-                counts,
-                as_json,
-                lambda _: click.echo(f"Wrote {printable(output)}, readable only by you: {_listed(counts)}."),
-            )
+            show(counts, as_json, lambda _: render_audit.export(counts, output))
     except OSError as error:
         raise GatewayError(f"can't write {output} ({error.strerror})") from None
     if counts.get("broken"):
@@ -138,6 +127,7 @@ def export(output: Path, path: Path, as_json: bool, **chosen: Any) -> None:
 def erase(path: Path, as_json: bool, **request: Any) -> None:
     """Remove a person's data wherever it is stored. It can't be undone."""
     from gateway.audit.erase import Request, erase
+    from gateway.cli import render_audit
 
     with status_line() as tell:
         erased = with_store(
@@ -146,7 +136,7 @@ def erase(path: Path, as_json: bool, **request: Any) -> None:
                 store, Request(**request), actor(), lambda rows: tell(f"{rows:,} rows searched")
             ),
         )
-    show(erased, as_json, _render_erased)
+    show(erased, as_json, render_audit.erasure)
     if erased.unprocessed:
         raise GatewayError(
             f"{erased.unprocessed} receipts have yet to be processed, and were left; run this again later"
@@ -173,52 +163,3 @@ def _checkpoint(path: Path) -> Checkpoint:
         raise BadRequest(
             f"--checkpoint: {path} is not one output of `gateway audit checkpoint`: {error}"
         ) from None
-
-
-def _listed(counts: dict[str, int]) -> str:
-    return printable(
-        ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counts.items() if count)
-        or "nothing"
-    )
-
-
-def _render_verdict(verdict: Verdict) -> None:
-    if verdict.problem:
-        return click.secho(printable(f"Not intact: {verdict.problem}."), fg="red", bold=True)
-    click.secho(
-        f"Intact: {_listed({f'{kind}s': count for kind, count in verdict.records.items()})}.", fg="green"
-    )
-    click.echo(f"Providers' signatures: {_listed(verdict.signatures)}.")
-    if verdict.missing_secrets:
-        missing = ", ".join(verdict.missing_secrets)
-        click.echo(f"To check the rest, add to retired_secrets those with the fingerprints {missing}.")
-    if verdict.pruned or verdict.rewritten:
-        click.echo(
-            f"On record as removed: {_listed({'pruned': verdict.pruned, 'erased': verdict.rewritten})}."
-        )
-    return click.echo(f"The chain has {verdict.position:,} seals, and its head is {verdict.head}.")
-
-
-def _render_bundle(checked: Checked) -> None:
-    manifest = checked.manifest
-    click.secho(f"Its {checked.files} files are as they were signed: {_listed(manifest.counts)}.", fg="green")
-    click.echo(
-        printable(
-            f"Made at {manifest.created_at} by {manifest.created_by}, and signed with {checked.signed_by}"
-        )
-    )
-    if not checked.key_given:
-        click.echo("Anyone can sign a bundle: compare that key with the merchant's, or give it as --key.")
-    if manifest.counts.get("broken"):
-        click.secho("Some of its records did not match their seals when it was made.", fg="red", bold=True)
-
-
-def _render_erased(erased: Erased) -> None:
-    click.echo(f"{'Would erase' if erased.dry_run else 'Erased'} from: {_listed(erased.counts)}.")
-    if erased.action:
-        click.echo(
-            f"It is on record as {erased.action}. Backups, bundles and consumers keep their own copies."
-        )
-
-
-COMMANDS = [audit]

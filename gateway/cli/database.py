@@ -7,7 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gateway.cli.common import config_option, json_option, load, printable, progress, show, with_store
+from gateway.cli.context import load, with_store
+from gateway.cli.options import (
+    config_option,
+    json_option,
+)
+from gateway.cli.terminal import printable, progress, show
 from gateway.errors import BadRequest
 
 if TYPE_CHECKING:
@@ -58,6 +63,3 @@ def copy(url: str, path: Path, as_json: bool) -> None:
         )
 
     show(with_store(load(path), run), as_json, render)
-
-
-COMMANDS = [db]

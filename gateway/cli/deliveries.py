@@ -5,21 +5,17 @@ from typing import Any
 
 import click
 
-from gateway.cli.common import (
-    actor,
+from gateway.cli.context import actor, load, perform, with_store
+from gateway.cli.options import (
     config_option,
     dry_run_option,
+    ids_argument,
     json_option,
-    load,
     page_options,
-    perform,
-    show,
-    status_line,
     window_options,
-    with_store,
 )
+from gateway.cli.terminal import show, status_line
 
-ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1)
 consumer_option = click.option("--consumer", help="Only this consumer's.")
 
 
@@ -126,6 +122,3 @@ def _set_paused(path: Path, name: str, paused: bool) -> None:
 
     perform(path, lambda tx: set_paused(tx, name, paused, actor()), writes=True)
     click.echo(f"{'Paused' if paused else 'Resumed'} {name}.")
-
-
-COMMANDS = [consumers, deliveries, replay]

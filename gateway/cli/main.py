@@ -1,23 +1,20 @@
-"""The `gateway` command."""
+"""The `gateway` command. Each command imports what it needs as it runs, so that the others start quickly."""
 
 import sys
 
 import click
 
-from gateway.cli import audit, database, deliveries, operate, run, sandbox, sources
-from gateway.cli.common import printable
+from gateway.cli import audit, database, deliveries, demo, receipts, run, sandbox, sources, status
+from gateway.cli.terminal import printable
 from gateway.errors import BadRequest, ConfigError, GatewayError
 
 
 @click.group(
     commands=[
-        *run.COMMANDS,
-        *operate.COMMANDS,
-        *deliveries.COMMANDS,
-        *sources.COMMANDS,
-        *audit.COMMANDS,
-        *database.COMMANDS,
-        *sandbox.COMMANDS,
+        *(demo.demo, run.init, run.check, run.serve, sandbox.sandbox),
+        *(status.status, status.trace, status.alerts, receipts.receipts),
+        *(deliveries.deliveries, deliveries.consumers, deliveries.replay),
+        *(sources.sources, sources.reconcile, audit.audit, database.db),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.cli.common import printable
+from gateway.cli.terminal import printable
 from gateway.model.money import show_money
 from gateway.operations.deliveries import DeliverySummary
 from gateway.operations.paging import Page
@@ -40,14 +40,14 @@ def status(found: Status) -> None:
         ("source", "waiting", "oldest", "unconfirmed", "unrecognized", "rejected", "dropped", "last webhook"),
         [
             (
-                *(
-                    each.name,
-                    each.backlog,
-                    show_age(each.backlog_age_seconds),
-                    each.unconfirmed,
-                    each.unrecognized,
-                ),
-                *(each.rejected, each.dropped, each.last_received_at if each.configured else "removed"),
+                each.name,
+                each.backlog,
+                show_age(each.backlog_age_seconds),
+                each.unconfirmed,
+                each.unrecognized,
+                each.rejected,
+                each.dropped,
+                each.last_received_at if each.configured else "removed",
             )
             for each in found.sources
         ],

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import click
 import msgspec
 
-from gateway.cli.common import printable
 from gateway.cli.render import escaped, table
+from gateway.cli.terminal import printable
 from gateway.operations.probe import Probe
 from gateway.operations.reconcile import Report
 from gateway.operations.registration import Outcome
@@ -26,14 +26,10 @@ def registrations(by_source: Mapping[str, Registrations]) -> None:
 
 
 def outcome(found: Outcome, source: str) -> None:
-    if found.changes or not found.notes:
-        click.echo(
-            "Done."
-            if found.applied
-            else "Nothing was changed."
-            if found.changes
-            else "Nothing needs to change."
-        )
+    if found.changes:
+        click.echo("Done." if found.applied else "Nothing was changed.")
+    elif not found.notes:
+        click.echo("Nothing needs to change.")
     if found.secret_file:
         click.echo(
             f"The provider's secret is in {printable(found.secret_file)}, readable only by you.\nSee that"

@@ -5,7 +5,12 @@ from pathlib import Path
 
 import click
 
-from gateway.cli.common import config_option, json_option, load, printable, show
+from gateway.cli.context import load
+from gateway.cli.options import (
+    config_option,
+    json_option,
+)
+from gateway.cli.terminal import printable, show
 
 
 @click.command()
@@ -89,6 +94,3 @@ def serve(path: Path, role: str, log_level: str) -> None:
     from gateway.node.serve import serve
 
     serve(config, role)
-
-
-COMMANDS = [init, check, serve]

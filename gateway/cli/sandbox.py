@@ -1,24 +1,23 @@
-"""The sandbox's commands, and the demo."""
+"""`gateway sandbox`."""
 
 from __future__ import annotations
 
-import select
-import signal
-import sys
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.cli.common import config_option, json_option, load, printable, show
+from gateway.cli.context import load
+from gateway.cli.options import (
+    config_option,
+    json_option,
+)
+from gateway.cli.terminal import printable, show
 from gateway.errors import GatewayError
 
 if TYPE_CHECKING:
     from gateway.sandbox.remote import Remote
-    from gateway.sandbox.stage import Stage
 
 Decorator = Callable[[Any], Any]
 
@@ -41,61 +40,6 @@ NEW_PAYMENT: list[Decorator] = [
     click.option("--payout", is_flag=True, help="Money out."),
     click.option("--internal", is_flag=True, help="A transfer between Monetarie accounts."),
 ]
-STEPS: dict[str, tuple[str, list[Decorator]]] = {
-    "process": ("Start to process a payment.", []),
-    "succeed": ("Settle a payment.", []),
-    "fail": ("Have a payment refused.", []),
-    "expire": ("Let a payment expire.", []),
-    "cancel": ("Cancel a payment.", []),
-    "refund": ("Refund a payment.", [click.option("--amount", help="In reais. Default: all that is left.")]),
-    "dispute": ("Open a dispute of a payment.", []),
-    "defend": ("Defend a payment's dispute.", []),
-    "resolve": (
-        "End a payment's dispute.",
-        [click.option("--result", type=click.Choice(["won", "lost", "cancelled"]), default="won")],
-    ),
-}
-
-
-@click.command()
-def demo() -> None:
-    """Tell the whole story against the sandbox, with no configuration."""
-    from gateway.sandbox.demo import Story
-    from gateway.sandbox.stage import Stage
-
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
-    with (
-        tempfile.TemporaryDirectory(prefix="gateway-demo-") as folder,
-        (stage := Stage(Path(folder))).running(),
-    ):
-        click.echo("The gateway, three stand-in providers and a shop are running on this machine.")
-        Story(
-            stage,
-            scene=lambda title: click.secho(f"\n{title}", bold=True),
-            tell=lambda line: click.echo(f"  {click.style('ok', fg='green')}  {line}"),
-        ).play()
-        click.echo(f"\nThe console is at {stage.admin_url}/\nSign in with the token {stage.token}")
-        if sys.stdin.isatty():
-            with suppress(KeyboardInterrupt):
-                _stay_up(stage)
-
-
-def _stay_up(stage: Stage) -> None:
-    gateway = sys.argv[0] if Path(sys.argv[0]).name == "gateway" else f"{sys.executable} -m gateway"
-    click.echo(
-        f"\nIt stays up until Enter or Ctrl-C. In another terminal:\n\n"
-        f"  export GATEWAY_CONFIG={stage.config}\n"
-        f"  {gateway} status\n  {gateway} trace order-1\n  {gateway} sandbox refund order-3 --amount 5\n"
-        f"  curl -H 'Authorization: Bearer {stage.token}' {stage.admin_url}/v1/events\n"
-    )
-    told = len(stage.shop.events)
-    while not select.select([sys.stdin], [], [], 0.1)[0]:
-        for event in stage.shop.events[told:]:
-            click.echo(f"  the shop got {event['type']} for {printable(event['subject'])}")
-            told += 1
-    # Or the shell would get the line.
-    sys.stdin.readline()
 
 
 @click.group(invoke_without_command=True)
@@ -145,14 +89,27 @@ def pay(path: Path, as_json: bool, **options: Any) -> None:
     _report(remote.step(remote.create(**new, drop=True)["payment"]["id"], "succeed", **options), as_json)
 
 
-def _step(path: Path, as_json: bool, **options: Any) -> None:
-    _report(_remote(path).step(action=str(click.get_current_context().info_name), **options), as_json)
+def _add_step(action: str, help: str, *options: Decorator) -> None:
+    @_command(action, click.argument("payment"), *options, *TROUBLE, help=help)
+    def step(path: Path, as_json: bool, **given: Any) -> None:
+        _report(_remote(path).step(action=action, **given), as_json)
 
 
-for _name, (_help, _options) in STEPS.items():
-    _command(_name, click.argument("payment"), *_options, *TROUBLE, help=_help)(
-        lambda **given: _step(**given)
-    )
+_add_step("process", "Start to process a payment.")
+_add_step("succeed", "Settle a payment.")
+_add_step("fail", "Have a payment refused.")
+_add_step("expire", "Let a payment expire.")
+_add_step("cancel", "Cancel a payment.")
+_add_step(
+    "refund", "Refund a payment.", click.option("--amount", help="In reais. Default: all that is left.")
+)
+_add_step("dispute", "Open a dispute of a payment.")
+_add_step("defend", "Defend a payment's dispute.")
+_add_step(
+    "resolve",
+    "End a payment's dispute.",
+    click.option("--result", type=click.Choice(["won", "lost", "cancelled"]), default="won"),
+)
 
 
 @sandbox.command("source")
@@ -223,6 +180,3 @@ def _report(sent: Any, as_json: bool) -> None:
     show(sent, as_json, render)
     if None in sent["webhooks"]:
         raise GatewayError("a webhook didn't reach the gateway, and is lost; is `gateway serve` running?")
-
-
-COMMANDS = [demo, sandbox]

@@ -10,17 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from gateway.cli.common import (
-    actor,
+from gateway.cli.context import actor, load, with_store
+from gateway.cli.options import (
     config_option,
     dry_run_option,
     json_option,
-    load,
-    printable,
-    show,
-    status_line,
-    with_store,
 )
+from gateway.cli.terminal import printable, show, status_line
 from gateway.errors import GatewayError
 
 if TYPE_CHECKING:
@@ -192,6 +188,3 @@ def _report(config: Config[Provider], action: str, name: str, outcome: Outcome, 
         # Before the first start, there is no database to record it in.
         with suppress(GatewayError):
             with_store(config, lambda store: store.write(record_action, actor(), action, name))
-
-
-COMMANDS = [sources, reconcile]

@@ -1,53 +1,20 @@
-"""Commands over the operations."""
+"""`gateway receipts`."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from gateway.cli.common import (
-    actor,
+from gateway.cli.context import actor, load, perform, with_store
+from gateway.cli.options import (
     config_option,
     dry_run_option,
+    ids_argument,
     json_option,
-    load,
     page_options,
-    perform,
-    show,
-    status_line,
     window_options,
-    with_store,
 )
-from gateway.errors import NotFound
-
-
-@click.command()
-@config_option
-@json_option
-def status(path: Path, as_json: bool) -> None:
-    """Show open alerts, and each source's and consumer's backlog."""
-    from gateway.cli import render
-    from gateway.operations.status import status
-
-    show(perform(path, status), as_json, render.status)
-
-
-@click.command()
-@click.argument("reference", metavar="REF")
-@config_option
-@json_option
-def trace(reference: str, path: Path, as_json: bool) -> None:
-    """Show everything about a payment, by any of its ids.
-
-    REF is a provider id, an external id, an end-to-end id, a receipt id or an event id.
-    """
-    from gateway.cli import render
-    from gateway.operations.trace import trace
-
-    found = perform(path, lambda tx: trace(tx, click.format_filename(reference)))
-    show(found, as_json, render.trace)
-    if not (found.subjects or found.receipts or found.events):
-        raise NotFound("nothing has that id; `gateway receipts list` shows what came")
+from gateway.cli.terminal import show, status_line
 
 
 @click.group()
@@ -94,7 +61,7 @@ def show_receipt(id: str, path: Path, as_json: bool, body_only: bool) -> None:
 
 
 @receipts.command()
-@click.argument("ids", metavar="[ID]...", nargs=-1)
+@ids_argument
 @window_options
 @dry_run_option
 @config_option
@@ -107,7 +74,7 @@ def recheck(path: Path, as_json: bool, **selection: Any) -> None:
 
 
 @receipts.command()
-@click.argument("ids", metavar="[ID]...", nargs=-1)
+@ids_argument
 @window_options
 @click.option("--outcome", help="Those that ended so. Default, with no ID: unrecognized.")
 @dry_run_option
@@ -133,22 +100,3 @@ def _recover(operation: Any, past_tense: str, path: Path, as_json: bool, selecti
             ),
         )
     show(found, as_json, lambda _: render.recovery(found, past_tense))
-
-
-@click.group()
-def alerts() -> None:
-    """Act on alerts. `gateway status` lists the open ones."""
-
-
-@alerts.command("close")
-@click.argument("id")
-@config_option
-def close_alert(id: str, path: Path) -> None:
-    """Close an alert that a person has dealt with."""
-    from gateway.operations.alerts import close_alert
-
-    perform(path, lambda tx: close_alert(tx, id, actor()), writes=True)
-    click.echo(f"Closed {id}.")
-
-
-COMMANDS = [status, trace, receipts, alerts]
