@@ -28,7 +28,7 @@ async def download_bundle(
     since: FromQuery[str | None] = None,
     until: FromQuery[str | None] = None,
 ) -> Stream:
-    bundle = await export.begin(store, config, export.Request(q, source, since, until), request.state.actor)
+    bundle = await export.begin(store, config, export.Selection(q, source, since, until), request.state.actor)
     return Stream(bundle.chunks(), headers={"content-disposition": 'attachment; filename="evidence.zip"'})
 
 

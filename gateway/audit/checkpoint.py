@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.audit import keys
 from gateway.errors import GatewayError
 from gateway.model.times import format_time
+from gateway.operations.chain import chain
 from gateway.pipeline.upkeep import chain_all
-from gateway.store import seals
 from gateway.store.database import Store, Transaction
 
 
@@ -42,9 +43,9 @@ async def checkpoint(store: Store, key_file: Path) -> Checkpoint:
     key = keys.signing_key(key_file)
 
     def sign(tx: Transaction) -> Checkpoint:
-        position, link = last[:2] if (last := seals.head(tx)) else (0, seals.GENESIS)
-        fields = position, link.hex(), format_time(tx.now), keys.name_of(key.public_key())
-        return Checkpoint(*fields, key.sign(Checkpoint(*fields).statement).hex())
+        end = chain(tx)
+        unsigned = Checkpoint(end.position, end.head, format_time(tx.now), keys.name_of(key.public_key()))
+        return replace(unsigned, signature=key.sign(unsigned.statement).hex())
 
     await chain_all(store)
     return await store.read(sign)

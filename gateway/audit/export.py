@@ -4,8 +4,7 @@ import hashlib
 import io
 import time
 import zipfile
-from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 from gateway.audit import keys, summary
 from gateway.audit.bundle import KEY, MANIFEST, SIGNATURE, SUMS, Manifest
 from gateway.audit.checkpoint import Checkpoint, checkpoint
+from gateway.audit.lines import Lines
 from gateway.audit.signatures import Signatures
 from gateway.config.settings import Config
 from gateway.errors import BadRequest, NotFound
@@ -30,10 +30,11 @@ from gateway.store.ids import format_id
 # A zip's directory is kept in memory, so a larger bundle has its bodies only inside receipts.jsonl.
 MOST_BODY_FILES = 2000
 
-_encode = msgspec.json.Encoder().encode_lines
+# Takes a batch of records, and returns their part of a file.
+Render = Callable[[Transaction, Sequence[Record]], bytes]
 
 
-class Request(Struct, frozen=True):
+class Selection(Struct, frozen=True):
     q: str | None = None
     source: str | None = None
     since: str | None = None
@@ -55,21 +56,21 @@ class _Pipe(io.RawIOBase):
         return b"".join(chunks)
 
 
-async def begin(store: Store, config: Config[Provider], request: Request, actor: str) -> "Export":
+async def begin(store: Store, config: Config[Provider], selection: Selection, actor: str) -> "Export":
     """Whatever can be refused is refused here, before the first byte."""
-    if bool(request.q) == bool(request.since or request.until):
+    if bool(selection.q) == bool(selection.since or selection.until):
         raise BadRequest("q: name one payment, or else give a period with since or until")
-    span = window(request.source, request.since, request.until, None, 1)
-    await store.read(require_known_source, request.source)
-    if request.q:
-        scope = await store.read(evidence.about, request.q.strip())
+    span = window(selection.source, selection.since, selection.until, None, 1)
+    await store.read(require_known_source, selection.source)
+    if selection.q:
+        scope = await store.read(evidence.about, selection.q.strip())
         if not any(scope.ids.values()):
             raise NotFound("q: nothing has that id")
     else:
         scope = evidence.Scope(replace(span, until=min(span.until or time.time(), time.time())), {})
     await refresh_once(config.sources.values())
-    await store.write(actions.record_action, actor, "audit export", request)
-    return Export(store, config, request, scope, await checkpoint(store, config.audit.key_file), actor)
+    await store.write(actions.record_action, actor, "audit export", selection)
+    return Export(store, config, selection, scope, await checkpoint(store, config.audit.key_file), actor)
 
 
 class Export:
@@ -77,27 +78,27 @@ class Export:
         self,
         store: Store,
         config: Config[Provider],
-        request: Request,
+        selection: Selection,
         scope: evidence.Scope,
         head: Checkpoint,
         actor: str,
     ) -> None:
         self._store, self._scope = store, scope
         self._key = keys.signing_key(config.audit.key_file)
-        self._signatures = Signatures(config.sources.values())
-        self.counts: Counter[str] = Counter()
-        self.manifest = Manifest(1, format_time(time.time()), actor, msgspec.to_builtins(request), {}, head)
+        self._lines = Lines(Signatures(config.sources.values()))
+        self.counts = self._lines.counts
+        self.manifest = Manifest(1, format_time(time.time()), actor, msgspec.to_builtins(selection), {}, head)
         self._sums: dict[str, str] = {}
         self._pipe = _Pipe()
         self._zip = zipfile.ZipFile(self._pipe, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        files: list[tuple[str, seals.Kind, bytes, Callable[[Transaction, Sequence[Record]], bytes]]] = [
+        files: list[tuple[str, seals.Kind, bytes, Render]] = [
             ("summary.csv", seals.EVENT, summary.header(), lambda _, rows: summary.rows(rows)),
-            ("receipts.jsonl", seals.RECEIPT, b"", self._receipts),
-            ("readings.jsonl", seals.READING, b"", self._readings),
-            ("events.jsonl", seals.EVENT, b"", self._events),
-            ("attempts.jsonl", seals.EVENT, b"", self._attempts),
+            ("receipts.jsonl", seals.RECEIPT, b"", self._lines.receipts),
+            ("readings.jsonl", seals.READING, b"", self._lines.readings),
+            ("events.jsonl", seals.EVENT, b"", self._lines.events),
+            ("attempts.jsonl", seals.EVENT, b"", self._lines.attempts),
         ]
         for name, kind, opening, render in files:
             with self._zip.open(name, "w", force_zip64=True) as member:
@@ -114,9 +115,7 @@ class Export:
         self._finish()
         yield self._pipe.drain()
 
-    async def _batches(
-        self, kind: seals.Kind, render: Callable[[Transaction, Sequence[Record]], bytes]
-    ) -> AsyncIterator[bytes]:
+    async def _batches(self, kind: seals.Kind, render: Render) -> AsyncIterator[bytes]:
         def next_batch(tx: Transaction, after: int) -> tuple[int | None, bytes]:
             rows, last = evidence.batch(tx, self._scope, kind, after)
             return last, render(tx, rows)
@@ -143,75 +142,3 @@ class Export:
         for row in rows:
             self._add(f"bodies/{format_id('rcp', row[0])}", row.body)
         return b""
-
-    def _sealed(self, tx: Transaction, name: str, rows: Sequence[Record]) -> Iterable[tuple[Any, str]]:
-        states = seals.states(tx, rows)
-        self.counts.update({name: len(rows), "broken": states.count("broken")})
-        return zip(rows, states, strict=True)
-
-    def _receipts(self, tx: Transaction, rows: Sequence[Record]) -> bytes:
-        outcomes = evidence.outcomes(tx, [row[0] for row in rows])
-        return _encode(
-            {
-                "id": format_id("rcp", row[0]),
-                "source": row.source,
-                "received_at": format_time(row.received_at),
-                "outcome": outcomes[row[0]],
-                "rejected_for": row.rejected_for,
-                "signature": self._signatures.check(row),
-                "secret_fingerprint": row.secret_fingerprint,
-                "seal": state,
-                "socket_address": row.socket_address,
-                "client_address": row.client_address,
-                "path": row.path,
-                "query": row.query.decode("latin-1"),
-                "headers": [line.split(": ", 1) for line in row.headers.decode("latin-1").split("\n")],
-                "body_sha256": row.body_sha256.hex(),
-                "body_base64": row.body,
-            }
-            for row, state in self._sealed(tx, "receipts", rows)
-        )
-
-    def _readings(self, tx: Transaction, rows: Sequence[Record]) -> bytes:
-        return _encode(
-            {
-                "id": format_id("rdg", id),
-                "source": source,
-                "started_at": format_time(started_at),
-                "seal": state,
-                "path": path,
-                "status": status,
-                "body_base64": body,
-            }
-            for (id, _, _, source, started_at, path, status, body, _), state in self._sealed(
-                tx, "readings", rows
-            )
-        )
-
-    def _events(self, tx: Transaction, rows: Sequence[Record]) -> bytes:
-        return _encode(
-            {
-                "position": row.position,
-                "reading": row.reading_id and format_id("rdg", row.reading_id),
-                "seal": state,
-                "event": msgspec.Raw(row.body),
-            }
-            for row, state in self._sealed(tx, "events", rows)
-        )
-
-    def _attempts(self, tx: Transaction, rows: Sequence[Record]) -> bytes:
-        ids = {row.position: row.id for row in rows}
-        found = evidence.attempts_of(tx, ids.keys())
-        self.counts["attempts"] += len(found)
-        return _encode(
-            {
-                "event": ids[position],
-                "consumer": consumer,
-                "started_at": format_time(started_at),
-                "milliseconds": milliseconds,
-                "status": status,
-                "error": error,
-                "answer_base64": answer,
-            }
-            for position, consumer, started_at, milliseconds, status, error, answer in found
-        )

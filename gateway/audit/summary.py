@@ -4,12 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Iterable
-from datetime import datetime, timedelta, timezone
+from datetime import datetime
 from typing import Any
 
 from gateway.model.event import decode_event
+from gateway.model.times import BRASILIA
 
-BRASILIA = timezone(timedelta(hours=-3))
 HEADER = (
     "time (UTC-3)", "event", "type", "source", "subject", "external_id", "end_to_end_id", "currency",
     "amount", "refunded_amount", "balance_change", "fee", "confirmed_by", "receipts",

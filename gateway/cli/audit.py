@@ -85,7 +85,7 @@ def checkpoint(path: Path, as_json: bool) -> None:
 @json_option
 def export(output: Path, path: Path, as_json: bool, **chosen: Any) -> None:
     """Write a signed zip of one payment's evidence, or a period's."""
-    from gateway.audit.export import Request, begin
+    from gateway.audit.export import Selection, begin
     from gateway.cli import render_audit
 
     config, piped = load(path), str(output) == "-"
@@ -95,7 +95,7 @@ def export(output: Path, path: Path, as_json: bool, **chosen: Any) -> None:
         raise GatewayError(f"{output} exists already; name a new file with -o")
 
     async def write(store: Store, file: Any) -> dict[str, int]:
-        export = await begin(store, config, Request(**chosen), actor())
+        export = await begin(store, config, Selection(**chosen), actor())
         with status_line() as tell:
             async for chunk in export.chunks():
                 file.write(chunk)
