@@ -11,7 +11,7 @@ from litestar.types import Guard
 
 from gateway.config.settings import Config, Source
 
-# What a token was needed for is not to be kept by a cache.
+# What only a token's holder may see, no cache may keep.
 HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 Connection = ASGIConnection[Any, Any, Any, Any]
