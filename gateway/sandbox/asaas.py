@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from gateway.sandbox.payment import Action, Payment
+from gateway.sandbox.payment import Action, Dispute, Payment
 from gateway.sandbox.standin import Answer, Call, Json, StandIn
 from gateway.sandbox.traits import DISPUTES, Traits
 
@@ -38,10 +38,8 @@ class Asaas(StandIn):
         return replace(payment, id=f"pay_{secrets.token_hex(8)}")
 
     @classmethod
-    def truth(cls, payment: Payment) -> dict[str, Json]:
-        if payment.dispute:
-            payment = replace(payment, dispute=replace(payment.dispute, id=payment.id))
-        return super().truth(payment)
+    def dispute_id(cls, payment: Payment, dispute: Dispute) -> str:
+        return payment.id
 
     def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
         record = _payment(payment)

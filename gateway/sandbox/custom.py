@@ -7,7 +7,7 @@ import time
 import uuid
 from urllib.parse import unquote
 
-from gateway.sandbox.payment import Action, Dispute, Payment, iso
+from gateway.sandbox.payment import Action, Dispute, Payment, cents, iso
 from gateway.sandbox.standin import Answer, Call, Json, StandIn
 from gateway.sandbox.traits import DISPUTES, EVERY_STEP, Traits
 
@@ -110,8 +110,8 @@ def _movement(payment: Payment) -> Json:
         "state": payment.status,
         "reference": payment.external_id,
         "pix": {"e2e": payment.end_to_end_id},
-        "cents": int(payment.amount * 100),
-        "refunded_cents": int(payment.refunded * 100) or None,
+        "cents": cents(payment.amount),
+        "refunded_cents": cents(payment.refunded) or None,
         "created": iso(payment.created_at),
         "updated": iso(payment.updated_at),
         "paid": iso(payment.paid_at),
@@ -126,7 +126,7 @@ def _claim(payment: Payment, dispute: Dispute) -> Json:
         "charge": payment.id,
         "state": DISPUTE_WORDS.get(dispute.stage, "decided"),
         "winner": {"won": "merchant", "lost": "payer"}.get(dispute.stage),
-        "cents": int(payment.amount * 100),
+        "cents": cents(payment.amount),
         "updated": iso(dispute.updated_at),
     }
 

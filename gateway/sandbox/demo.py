@@ -53,9 +53,7 @@ class Story:
 
     def reordered(self) -> None:
         self.scene('"Paid" overtakes "awaiting payment"')
-        id = self.sandbox.create("monkeypay", external_id="order-5", amount="7.25", late=True)["payment"][
-            "id"
-        ]
+        id = self.create("monkeypay", "order-5", "7.25", late=True)
         self.sandbox.step(id, "succeed")
         self.paid[id] = Decimal("7.25")
         outcomes, types = self.settle(id, receipts=2)
@@ -64,9 +62,8 @@ class Story:
 
     def forgery(self) -> None:
         self.scene('Someone forges a "paid"')
-        (status,) = self.sandbox.step(self.create("monkeypay", "order-6", "999.00"), "succeed", forge=True)[
-            "webhooks"
-        ]
+        id = self.create("monkeypay", "order-6", "999.00", drop=True)
+        (status,) = self.sandbox.step(id, "succeed", forge=True)["webhooks"]
         rejected = wait_for(
             lambda: self.stage.ask("/v1/receipts", outcome="rejected")["items"], "the rejection"
         )
@@ -79,7 +76,7 @@ class Story:
 
     def denied(self) -> None:
         self.scene('A correctly signed "paid" that the API denies')
-        id = self.create("monkeypay", "order-7", "500.00")
+        id = self.create("monkeypay", "order-7", "500.00", drop=True)
         self.sandbox.step(id, "succeed", lie=True)
         (outcome,), types = self.settle(id, receipts=1)
         self.observe(f"the receipt ended as {outcome}", outcome, "unconfirmed")
@@ -89,7 +86,7 @@ class Story:
 
     def lost(self) -> None:
         self.scene('The "paid" of an open charge gets lost')
-        id = self.sandbox.create("monkeypay", external_id="order-8", amount="55.00")["payment"]["id"]
+        id = self.create("monkeypay", "order-8", "55.00")
         self.event(id, "payment.pending")
         sent = self.sandbox.step(id, "succeed", drop=True)["webhooks"]
         self.paid[id] = Decimal("55.00")
@@ -130,17 +127,15 @@ class Story:
         released = Counter(event["data"]["id"] for event in events if event["type"] == "payment.succeeded")
         line = f"{released.total()} orders released for {len(self.paid)} payments"
         self.observe(line, released, Counter(self.paid.keys()))
-        booked, paid = (
-            sum(Decimal(event["data"].get("balance_change", 0)) for event in events),
-            sum(self.paid.values()),
-        )
+        booked = sum(Decimal(event["data"].get("balance_change", 0)) for event in events)
+        paid = sum(self.paid.values())
         self.observe(f"R$ {booked} booked, R$ {paid} paid", booked, paid)
 
-    def create(self, source: str, order: str, amount: str) -> str:
-        return str(self.sandbox.create(source, external_id=order, amount=amount, drop=True)["payment"]["id"])
+    def create(self, source: str, order: str, amount: str, **trouble: object) -> str:
+        return str(self.sandbox.create(source, external_id=order, amount=amount, **trouble)["payment"]["id"])
 
     def pay(self, source: str, order: str, amount: str, **trouble: object) -> str:
-        id = self.create(source, order, amount)
+        id = self.create(source, order, amount, drop=True)
         self.sandbox.step(id, "succeed", **trouble)
         self.paid[id] = Decimal(amount)
         return id

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from gateway.sandbox.payment import PAYER, Action, Payment
+from gateway.sandbox.payment import PAYER, Action, Dispute, Payment
 from gateway.sandbox.standin import Answer, Call, Json, StandIn, hmac_sha256
 from gateway.sandbox.traits import Traits
 
@@ -44,10 +44,8 @@ class MercadoPago(StandIn):
         return replace(payment, id=str(10**14 + secrets.randbelow(10**14)))
 
     @classmethod
-    def truth(cls, payment: Payment) -> dict[str, Json]:
-        if payment.dispute:
-            payment = replace(payment, dispute=replace(payment.dispute, id=payment.id))
-        return super().truth(payment)
+    def dispute_id(cls, payment: Payment, dispute: Dispute) -> str:
+        return payment.id
 
     def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
         return [_notification("payment", "updated" if action else "created", payment.id)]
@@ -89,7 +87,8 @@ class MercadoPago(StandIn):
                 )
             except ValueError:
                 return _error(400, "bad_request")
-            found = sorted((each for each in found if begin <= _changed(each) <= end), key=_changed)
+            found = [each for each in found if begin <= each.changed_at <= end]
+            found.sort(key=lambda each: each.changed_at)
         page, offset = call.slice(found, "offset")
         return 200, {"paging": {"total": len(found), "offset": offset}, "results": list(map(_payment, page))}
 
@@ -97,10 +96,6 @@ class MercadoPago(StandIn):
 def _notification(type: str, action: str, id: str) -> Json:
     number = secrets.randbelow(10**12)
     return {"id": number, "live_mode": True, "type": type, "action": f"{type}.{action}", "data": {"id": id}}
-
-
-def _changed(payment: Payment) -> datetime:
-    return max(payment.updated_at, payment.dispute.updated_at) if payment.dispute else payment.updated_at
 
 
 def _time(at: datetime | None) -> str | None:
@@ -127,7 +122,7 @@ def _payment(payment: Payment) -> Json:
         "status_detail": detail,
         "date_created": _time(payment.created_at),
         "date_approved": _time(payment.paid_at),
-        "date_last_updated": _time(_changed(payment)),
+        "date_last_updated": _time(payment.changed_at),
         "external_reference": payment.external_id,
         "payment_method_id": "pix",
         "payment_type_id": "bank_transfer",

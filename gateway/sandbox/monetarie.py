@@ -37,20 +37,10 @@ TRANSFERS_OUT: Events = {
     "failed": ("tef.transfer.failed", "failed"),
 }
 EVENT_NAMES = {
-    *(
-        event[0]
-        for events in (CHARGES, PAYOUTS, TRANSFERS_IN, TRANSFERS_OUT)
-        for event in events.values()
-        if event
-    ),
-    *("pix.payout.returned", "pix.return.received", "pix.refund.requested", "pix.refund.completed"),
-    *(
-        "pix.infraction.created",
-        "pix.infraction.resolved",
-        "pix.infraction.defense_submitted",
-        "webhook.test",
-    ),
-}
+    *(each[0] for way in (CHARGES, PAYOUTS, TRANSFERS_IN, TRANSFERS_OUT) for each in way.values() if each),
+    "pix.payout.returned", "pix.return.received", "pix.refund.requested", "pix.refund.completed",
+    "pix.infraction.created", "pix.infraction.resolved", "pix.infraction.defense_submitted", "webhook.test",
+}  # fmt: skip
 API_WORDS = {"waiting": "pending", "paid": "settled"}
 MED_WORDS = {"opened": "ACKNOWLEDGED", "defended": "ACKNOWLEDGED", "cancelled": "CANCELLED"}
 VERDICTS = {"lost": "AGREED", "won": "DISAGREED"}

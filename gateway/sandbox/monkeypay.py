@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from gateway.sandbox.payment import Action, Dispute, Payment, iso
 from gateway.sandbox.standin import Answer, Call, Json, Send, StandIn, hmac_sha256
-from gateway.sandbox.traits import EVERY_STEP, Traits
+from gateway.sandbox.traits import DISPUTES, EVERY_STEP, Traits
 
 WORDS = {"waiting": "awaitingPayment", "paid": "completed"}
 INFRACTION_WORDS = {"opened": "OPEN", "defended": "ACKNOWLEDGED", "cancelled": "CANCELLED"}
@@ -30,7 +30,7 @@ class MonkeyPay(StandIn):
 
     def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
         body = _transaction(payment)
-        if payment.dispute and action in ("dispute", "defend", "resolve"):
+        if payment.dispute and action in DISPUTES:
             return [body | {"infraction": _infraction(payment, payment.dispute)}]
         return [] if body["status"] == "partially_refunded" else [body]
 

@@ -95,13 +95,17 @@ class Payment(Struct, frozen=True):
         return sum((amount for _, amount in self.refunds), Decimal(0))
 
     @property
+    def changed_at(self) -> datetime:
+        """When it, or its dispute, last changed."""
+        return max(self.updated_at, self.dispute.updated_at) if self.dispute else self.updated_at
+
+    @property
     def parties(self) -> tuple[dict[str, str], dict[str, str]]:
         """Who pays, and who is paid."""
         return (MERCHANT, PAYER) if self.payout else (PAYER, MERCHANT)
 
     def after(self, action: Action, step: Step) -> "Payment":
-        latest = max(self.updated_at, self.dispute.updated_at) if self.dispute else self.updated_at
-        now = max(datetime.now(UTC), latest + timedelta(milliseconds=1))
+        now = max(datetime.now(UTC), self.changed_at + timedelta(milliseconds=1))
         if action in MOVES:
             _require(self.status != "paid", "it has succeeded already")
             return replace(
@@ -128,6 +132,10 @@ class Payment(Struct, frozen=True):
 
 def iso(at: datetime | None) -> str | None:
     return at.isoformat(timespec="milliseconds").replace("+00:00", "Z") if at else None
+
+
+def cents(amount: Decimal) -> int:
+    return int(amount * 100)
 
 
 def _pix_id(letter: str, now: datetime) -> str:

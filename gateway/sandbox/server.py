@@ -72,12 +72,9 @@ def _apis(stand_ins: Mapping[str, StandIn], urls: Mapping[str, SplitResult]) -> 
                 await request.body(),
             )
             if answer := await stand_ins[name].answer(call):
+                status, content = answer
                 fault = await stand_ins[name].misbehave() if call.method == "GET" else None
-                status, body, headers = fault or (
-                    answer[0],
-                    b"" if answer[1] is None else encode(answer[1]),
-                    {},
-                )
+                status, body, headers = fault or (status, b"" if content is None else encode(content), {})
                 return Response(body, status_code=status, headers=headers, media_type="application/json")
         raise NotFound("no stand-in has this path")
 

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from gateway.config.settings import Api, Source
 from gateway.errors import BadRequest
-from gateway.sandbox.payment import Action, NewPayment, Payment, Step, Trouble
+from gateway.sandbox.payment import Action, Dispute, NewPayment, Payment, Step, Trouble
 from gateway.sandbox.traits import Traits
 
 T = TypeVar("T")
@@ -45,19 +45,16 @@ class Call(Struct):
 
     def page(self, items: Sequence[T], size_name: str) -> tuple[Sequence[T], Json]:
         """The items asked for, and the numbers that say which they are."""
-        page, size = (
-            int(text) if (text := self.query.get(name, "")).isdecimal() else 0 for name in ("page", size_name)
-        )
-        page, size = page or 1, min(size or 20, 100)
+        page, size = self._number("page") or 1, min(self._number(size_name) or 20, 100)
         return items[(page - 1) * size : page * size], {"page": page, size_name: size}
 
     def slice(self, items: Sequence[T], offset_name: str) -> tuple[Sequence[T], int]:
         """The items that an offset and `limit` ask for, and that offset."""
-        offset, limit = (
-            int(text) if (text := self.query.get(name, "")).isdecimal() else 0
-            for name in (offset_name, "limit")
-        )
-        return items[offset : offset + min(limit or 20, 100)], offset
+        offset, limit = self._number(offset_name), min(self._number("limit") or 20, 100)
+        return items[offset : offset + limit], offset
+
+    def _number(self, name: str) -> int:
+        return int(text) if (text := self.query.get(name, "")).isdecimal() else 0
 
 
 class Send(Struct):
@@ -153,6 +150,11 @@ class StandIn(ABC):
         return f"{'payout' if payment.payout else 'payment'}/{payment.id}"
 
     @classmethod
+    def dispute_id(cls, payment: Payment, dispute: Dispute) -> str:
+        """As its events bear it."""
+        return dispute.id
+
+    @classmethod
     def truth(cls, payment: Payment) -> dict[str, Json]:
         """By subject, what the data of a consumer's last event must hold."""
         status = {"waiting": "pending", "paid": "succeeded"}.get(payment.status, payment.status)
@@ -162,7 +164,7 @@ class StandIn(ABC):
         truth = {cls.subject(payment): {"status": status, "refunded_amount": refunded}}
         if dispute := payment.dispute:
             result = dispute.stage if dispute.stage in ("won", "lost") else None
-            truth[f"dispute/{dispute.id}"] = {
+            truth[f"dispute/{cls.dispute_id(payment, dispute)}"] = {
                 "status": "closed" if result else dispute.stage,
                 "result": result,
             }

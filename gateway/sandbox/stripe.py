@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from gateway.sandbox.payment import PAYER, Action, Dispute, Payment
+from gateway.sandbox.payment import PAYER, Action, Dispute, Payment, cents
 from gateway.sandbox.standin import Answer, Call, Json, StandIn, hmac_sha256
 from gateway.sandbox.traits import DISPUTES, EVERY_STEP, Traits
 
@@ -92,7 +92,7 @@ def _seconds(at: datetime) -> int:
 
 
 def _money(amount: Decimal) -> Json:
-    return {"amount": int(amount * 100), "currency": "brl"}
+    return {"amount": cents(amount), "currency": "brl"}
 
 
 def _event_id() -> str:
@@ -111,7 +111,7 @@ def _intent(payment: Payment, expand: str = "") -> Json:
         "id": payment.id,
         "object": "payment_intent",
         **_money(payment.amount),
-        "amount_received": int(payment.amount * 100) if charge else 0,
+        "amount_received": cents(payment.amount) if charge else 0,
         "status": status,
         "created": _seconds(payment.created_at),
         "canceled_at": _seconds(payment.updated_at) if status == "canceled" else None,
@@ -128,8 +128,8 @@ def _charge(payment: Payment, expand: str = "") -> Json:
         "object": "charge",
         "payment_intent": payment.id,
         **_money(payment.amount),
-        "amount_captured": int(payment.amount * 100),
-        "amount_refunded": int(payment.refunded * 100),
+        "amount_captured": cents(payment.amount),
+        "amount_refunded": cents(payment.refunded),
         "captured": True,
         "status": "succeeded",
         "created": _seconds(payment.paid_at or payment.created_at),

@@ -5,7 +5,6 @@ import hmac
 import re
 import uuid
 from datetime import UTC, datetime
-from decimal import Decimal
 from typing import ClassVar
 from urllib.parse import unquote
 
@@ -14,7 +13,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from msgspec.structs import replace
 
-from gateway.sandbox.payment import Action, Payment, iso
+from gateway.sandbox.payment import Action, Dispute, Payment, cents, iso
 from gateway.sandbox.standin import Answer, Call, Json, StandIn
 from gateway.sandbox.traits import Traits
 
@@ -48,10 +47,8 @@ class Woovi(StandIn):
         return replace(payment, id=payment.end_to_end_id if payment.payout else uuid.uuid4().hex)
 
     @classmethod
-    def truth(cls, payment: Payment) -> dict[str, Json]:
-        if payment.dispute:
-            payment = replace(payment, dispute=replace(payment.dispute, id=payment.end_to_end_id))
-        return super().truth(payment)
+    def dispute_id(cls, payment: Payment, dispute: Dispute) -> str:
+        return payment.end_to_end_id
 
     def webhooks(self, payment: Payment, action: Action | None) -> list[Json]:
         pix, account = _pix(payment), {"account": {"environment": "PRODUCTION"}}
@@ -129,17 +126,13 @@ class Woovi(StandIn):
         }
 
 
-def _cents(amount: Decimal) -> int:
-    return int(amount * 100)
-
-
 def _charge(payment: Payment) -> Json:
     return {
         "identifier": payment.id,
         "transactionID": payment.id,
         "correlationID": payment.external_id,
         "status": CHARGES.get(payment.status),
-        "value": _cents(payment.amount),
+        "value": cents(payment.amount),
         "fee": 85,
         "createdAt": iso(payment.created_at),
         "updatedAt": iso(payment.paid_at or payment.updated_at),
@@ -159,7 +152,7 @@ def _pix(payment: Payment) -> Json:
     return {
         "type": "PAYMENT",
         "status": "CONFIRMED" if payment.paid_at else "REJECTED",
-        "value": _cents(payment.amount),
+        "value": cents(payment.amount),
         "time": iso(payment.paid_at or payment.updated_at),
         "endToEndId": payment.end_to_end_id,
         "debitParty": debit,
@@ -170,7 +163,7 @@ def _pix(payment: Payment) -> Json:
 
 def _refunds(payment: Payment) -> list[Json]:
     done = {"type": "REFUND", "status": "CONFIRMED", "time": iso(payment.updated_at)}
-    return [done | {"endToEndId": id, "value": _cents(amount)} for id, amount in payment.refunds]
+    return [done | {"endToEndId": id, "value": cents(amount)} for id, amount in payment.refunds]
 
 
 def _dispute(payment: Payment, stage: str) -> Json:
@@ -178,7 +171,7 @@ def _dispute(payment: Payment, stage: str) -> Json:
         "type": "MED",
         "status": DISPUTES[stage],
         "endToEndId": payment.end_to_end_id,
-        "value": _cents(payment.amount),
+        "value": cents(payment.amount),
         "disputeReason": "Suspeita de golpe",
     }
 
