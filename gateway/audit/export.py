@@ -60,7 +60,7 @@ async def begin(store: Store, config: Config[Provider], selection: Selection, ac
     """Whatever can be refused is refused here, before the first byte."""
     if bool(selection.q) == bool(selection.since or selection.until):
         raise BadRequest("q: name one payment, or else give a period with since or until")
-    span = window(selection.source, selection.since, selection.until, None, 1)
+    span = window(selection.source, selection.since, selection.until, limit=1)
     await store.read(require_known_source, selection.source)
     if selection.q:
         scope = await store.read(evidence.about, selection.q.strip())

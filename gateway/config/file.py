@@ -5,13 +5,15 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gateway.config.reader import Reader, as_table, unknown
 from gateway.config.settings import Admin, Audit, Config, Consumer, Database, S, Server, Source, require
 from gateway.config.values import Secret, read_text
 from gateway.errors import ConfigError
 from gateway.model.event import EVENT_TYPES, types_matching
+
+T = TypeVar("T")
 
 TABLES = ("server", "admin", "database", "audit", "sources", "consumers")
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -24,12 +26,8 @@ def load(path: Path, providers: Mapping[str, type[S]], registering: bool = False
         if registering:
             _drop_absent_secrets(file, Reader(path.absolute().parent))
         config = _read(path, file, providers)
-        for name, source in config.sources.items():
-            static = source.signature.scheme == "token"
-            cure = "add the secret that the provider " + ("sends, or client_ca" if static else "signs with")
-            require(
-                source.secrets or registering or source.by_certificate_alone, f"sources.{name}.secrets", cure
-            )
+        if not registering:
+            _require_secrets(config)
         _cross_check(config)
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
@@ -80,15 +78,17 @@ def _read(path: Path, file: dict[str, Any], providers: Mapping[str, type[S]]) ->
     for key in file:
         require(key in TABLES, key, unknown(key, TABLES))
     reader = Reader(path.absolute().parent)
-    database = {"url": "sqlite:///gateway.db"} | as_table(file.get("database", {}), "database")
+
+    def read(cls: type[T], key: str, **defaults: str) -> T:
+        """These defaults are read as the file's values are, so they are relative to it."""
+        return reader.table(cls, defaults | as_table(file.get(key, {}), key), key)
+
     return Config(
         path=path,
-        server=reader.table(Server, file.get("server", {}), "server"),
-        admin=reader.table(Admin, file.get("admin", {}), "admin"),
-        database=reader.table(Database, database, "database"),
-        audit=reader.table(
-            Audit, {"key_file": "audit.key"} | as_table(file.get("audit", {}), "audit"), "audit"
-        ),
+        server=read(Server, "server"),
+        admin=read(Admin, "admin"),
+        database=read(Database, "database", url="sqlite:///gateway.db"),
+        audit=read(Audit, "audit", key_file="audit.key"),
         sources={
             name: reader.table(_provider(table, key, providers), table, key, name=name)
             for name, key, table in _named_tables(file, "sources")
@@ -112,6 +112,13 @@ def _provider(table: dict[str, Any], key: str, providers: Mapping[str, type[S]])
     name = str(table["provider"])
     require(name in providers, f"{key}.provider", unknown(name, providers, "provider"))
     return providers[name]
+
+
+def _require_secrets(config: Config[Source]) -> None:
+    for name, source in config.sources.items():
+        static = source.signature.scheme == "token"
+        cure = "add the secret that the provider " + ("sends, or client_ca" if static else "signs with")
+        require(source.secrets or source.by_certificate_alone, f"sources.{name}.secrets", cure)
 
 
 def _cross_check(config: Config[Source]) -> None:

@@ -6,7 +6,6 @@ import ipaddress
 import os
 import re
 import ssl
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -17,7 +16,6 @@ import httpx
 from gateway.config.postgres import postgres_url
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
-Parser = Callable[[object, Path], object]
 
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 BYTES = {"B": 1, "KiB": 2**10, "MiB": 2**20}

@@ -20,7 +20,7 @@ class Action(Struct):
 
 
 def list_actions(tx: Transaction, after: str | None, limit: int) -> Page[Action]:
-    asked = window(None, None, None, after, limit)
+    asked = window(after=after, limit=limit)
     return page(actions.latest(tx, asked.limit, asked.before), asked, _summarize)
 
 

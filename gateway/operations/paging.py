@@ -24,7 +24,13 @@ def require_limit(limit: int) -> None:
         raise BadRequest(f"limit: use 1 to {LARGEST_PAGE}")
 
 
-def window(source: str | None, since: str | None, until: str | None, after: str | None, limit: int) -> Window:
+def window(
+    source: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    after: str | None = None,
+    limit: int = LARGEST_PAGE,
+) -> Window:
     require_limit(limit)
     before = parse_id("cur", after) if after else None
     if after and before is None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.errors import BadRequest
 from gateway.model.claim import Claim, Reading
@@ -38,21 +39,16 @@ async def probe(source: Provider, id: str) -> Probe:
     if not (id := id.strip()) or not id.isprintable():
         raise BadRequest("id: give a provider id, an external id or an end-to-end id")
     async with connected(source) as api:
-        lookup = Lookup(api)
+        lookup, reading = Lookup(api), Reading()
         try:
             reading = await _read(source, lookup, id)
             problems = list(_gaps(source, reading))
         except Unreadable as error:
-            reading, problems = (
-                Reading(),
-                [(f"The answer can't be read: {error}", [error.setting or "api.paths"])],
-            )
+            problems = [(f"The answer can't be read: {error}", [error.setting or "api.paths"])]
         except ApiFailure as failure:
-            credentials = failure.answer.status in (400, 401, 403)
-            cures = [
-                f"api.{key}" for key in (credentials and api.settings.CREDENTIALS) or ("base_url", "paths")
-            ]
-            reading, problems = Reading(), [(f"The API failed: {failure}", cures)]
+            refused = failure.answer.status in (400, 401, 403)
+            keys = (refused and api.settings.CREDENTIALS) or ("base_url", "paths")
+            problems = [(f"The API failed: {failure}", [f"api.{key}" for key in keys])]
     return Probe(
         [
             Call(each.path, each.answer.status, each.answer.body.decode(errors="backslashreplace"))
@@ -64,9 +60,8 @@ async def probe(source: Provider, id: str) -> Probe:
 
 
 async def _read(source: Provider, lookup: Lookup, id: str) -> Reading:
-    keys: Any = [{key: id} for key in source.KEYS]
-    for claim in (Claim(State(**key), source.LOOKUP) for key in keys):
-        reading = await source.read(lookup, claim)
+    for key in source.KEYS:
+        reading = await source.read(lookup, Claim(replace(State(), **{key: id}), source.LOOKUP))
         if reading.states or reading.unreadable or reading.ends:
             break
     return reading

@@ -21,6 +21,7 @@ from gateway.store.ids import parse_id
 
 BATCH = 200
 BATCH_BYTES = 4 * 2**20
+REASONS_SHOWN = 21
 
 # Takes how many receipts were looked at.
 Progress = Callable[[int], None]
@@ -44,8 +45,8 @@ class Recovery(Struct):
     dry_run: bool
 
 
-# Takes a batch, and returns each receipt's remaining problem.
-Step = Callable[[Transaction, Provider, Sequence[receipts.Unparsed], bool], list[str | None]]
+# Takes a batch, and returns each receipt's remaining problem, by its id.
+Step = Callable[[Transaction, Provider, Sequence[receipts.Unparsed], bool], dict[int, str | None]]
 
 
 async def recheck(
@@ -82,25 +83,25 @@ async def reprocess(
 
 def _recheck(
     tx: Transaction, source: Provider, batch: Sequence[receipts.Unparsed], dry_run: bool
-) -> list[str | None]:
+) -> dict[int, str | None]:
     verify = source.authenticator()
     verdicts = {receipt.id: verify(intake.as_request(receipt)) for receipt in batch}
     authentic = {id: verdict.fingerprint for id, verdict in verdicts.items() if verdict.reason is None}
     if authentic and not dry_run:
         receipts.reopen(tx, ids := receipts.accept(tx, authentic))
         intake.parse(tx, source, ids)
-    return [verdict.reason for verdict in verdicts.values()]
+    return {id: verdict.reason for id, verdict in verdicts.items()}
 
 
 def _reprocess(
     tx: Transaction, source: Provider, batch: Sequence[receipts.Unparsed], dry_run: bool
-) -> list[str | None]:
+) -> dict[int, str | None]:
     if not dry_run:
         checks.lock(tx, source.provider)
         receipts.reopen(tx, ids := [receipt.id for receipt in batch if receipt.outcome != "rejected"])
         claims.forget_unanswered(tx, ids)
         intake.parse(tx, source, ids)
-    return [_problem(source, receipt) for receipt in batch]
+    return {receipt.id: _problem(source, receipt) for receipt in batch}
 
 
 def _problem(source: Provider, receipt: receipts.Unparsed) -> str | None:
@@ -119,25 +120,25 @@ async def _recover(
     actor: str,
     progress: Progress,
 ) -> Recovery:
-    span = window(selection.source, selection.since, selection.until, None, BATCH)
+    span = window(selection.source, selection.since, selection.until, limit=BATCH)
     ids = await store.read(_existing, selection.ids) if selection.ids else None
     problems: Counter[str | None] = Counter()
 
-    def next_batch(tx: Transaction, source: Provider, after: int) -> tuple[int, list[str | None]]:
+    def next_batch(tx: Transaction, source: Provider, after: int) -> dict[int, str | None]:
         chosen = records.receipts_after(tx, replace(span, source=source.name), selection.outcome, ids, after)
         batch = receipts.load(tx, receipts.up_to(BATCH_BYTES, chosen))
-        return (batch[-1].id, step(tx, source, batch, selection.dry_run)) if batch else (0, [])
+        return step(tx, source, batch, selection.dry_run) if batch else {}
 
     sources = [named(config, selection.source)] if selection.source else config.sources.values()
     if not selection.dry_run:
         await store.write(record_action, actor, f"receipts {action}", selection)
     for source in sources:
-        after = -1
-        while after:
-            after, found = await (store.read if selection.dry_run else store.write)(next_batch, source, after)
-            problems.update(found)
+        after = 0
+        while found := await (store.read if selection.dry_run else store.write)(next_batch, source, after):
+            after = max(found)
+            problems.update(found.values())
             progress(problems.total())
-    remaining = {problem: count for problem, count in problems.most_common(21) if problem}
+    remaining = {problem: count for problem, count in problems.most_common(REASONS_SHOWN) if problem}
     return Recovery(problems.total(), problems[None], remaining, selection.dry_run)
 
 

@@ -14,13 +14,13 @@ from msgspec.structs import replace
 from gateway.config.settings import HEADER_NAME, require
 from gateway.config.values import Pointer
 from gateway.model.claim import Claim, Reading
-from gateway.model.state import FAILED, Failure, Kind, Party, State
+from gateway.model.state import FAILED, Failure, Kind, State
 from gateway.model.times import BRASILIA, format_time
 from gateway.providers.api import ApiClient, Grant, Lookup
 from gateway.providers.document import Document, Unreadable, normalize, quote_word
 from gateway.providers.listing import Listing, Page, Span, listed
 from gateway.providers.oauth import OAuthApi
-from gateway.providers.provider import IGNORED, TEST, TwoModeProvider
+from gateway.providers.provider import IGNORED, TEST, TwoModeProvider, party_if_any
 from gateway.providers.signature import Request
 
 T = TypeVar("T")
@@ -252,8 +252,8 @@ class Custom(TwoModeProvider):
             refunded_amount=money("refunded_amount"),
             fee=money("fee"),
             currency=currency,
-            payer=_party(found, "payer"),
-            payee=_party(found, "payee"),
+            payer=party_if_any(*(found.text(f"payer_{name}") for name in PARTY)),
+            payee=party_if_any(*(found.text(f"payee_{name}") for name in PARTY)),
             failure=failure if status in FAILED and failure != Failure() else None,
         )
 
@@ -285,11 +285,6 @@ def _keys(found: Document) -> State:
 
 def _meaning(words: Mapping[str, T], word: str | None) -> T | None:
     return next((to for each, to in words.items() if word and normalize(each) == normalize(word)), None)
-
-
-def _party(found: Document, role: str) -> Party | None:
-    party = Party(*(found.text(f"{role}_{name}") for name in PARTY))
-    return None if party == Party() else party
 
 
 PROVIDER = Custom

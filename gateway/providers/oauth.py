@@ -21,10 +21,8 @@ class OAuthApi(Api):
     client_secret_name: str = "client_secret"
 
     async def grant(self, api: ApiClient) -> Grant:
-        asked, headers = (
-            {"grant_type": "client_credentials"} | ({"scope": self.scope} if self.scope else {}),
-            [],
-        )
+        asked = {"grant_type": "client_credentials"} | ({"scope": self.scope} if self.scope else {})
+        headers = []
         if self.client_auth == "basic":
             pair = base64.b64encode(f"{self.client_id}:{self.client_secret}".encode()).decode()
             headers.append(("authorization", f"Basic {pair}"))

@@ -13,7 +13,7 @@ from gateway.errors import BadRequest
 from gateway.model.claim import Claim, Reading
 from gateway.model.decision import Policy
 from gateway.model.polling import Polling
-from gateway.model.state import RANKS, Kind, State
+from gateway.model.state import RANKS, Kind, Party, State
 from gateway.pacer import Book
 from gateway.providers.api import ApiClient, Grant, Lookup
 from gateway.providers.certificates import CertificateVerifier
@@ -183,6 +183,11 @@ class TwoModeProvider(Provider, ABC):
 
 def same_names(*statuses: str) -> dict[str, str]:
     return {normalize(status): status for status in statuses}
+
+
+def party_if_any(*details: str | None) -> Party | None:
+    """In the order of Party's fields. An event has null for a party of whom nothing is said."""
+    return None if (party := Party(*details)) == Party() else party
 
 
 def claim_or_unrecognized(keys: State, build: Callable[[], Claim]) -> Claim:

@@ -110,11 +110,8 @@ class HmacVerifier:
             timestamps = _after(self._timestamp_prefix, entries)
             name, place = scheme.timestamp_prefix, f"in {scheme.header}"
         else:
-            timestamps, name, place = (
-                request.header(self._timestamp_header),
-                scheme.timestamp_header,
-                "header",
-            )
+            timestamps = request.header(self._timestamp_header)
+            name, place = scheme.timestamp_header, "header"
         if len(timestamps) > 1 or (self._signs_timestamp and not timestamps):
             return not_once("timestamp", name, timestamps, place)
         if not timestamps:

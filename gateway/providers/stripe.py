@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from gateway.config.settings import Signature, TokenApi, require
 from gateway.config.values import ApiUrl, HeaderValue
 from gateway.model.claim import Claim, Reading
-from gateway.model.state import FAILED, Failure, Party, State
+from gateway.model.state import FAILED, Failure, State
 from gateway.providers.api import ApiClient, Grant, Lookup
 from gateway.providers.document import Document, Unreadable, normalize
 from gateway.providers.listing import Listing, Page, Span
-from gateway.providers.provider import IGNORED, TEST, TwoModeProvider, claim_or_unrecognized
+from gateway.providers.provider import IGNORED, TEST, TwoModeProvider, claim_or_unrecognized, party_if_any
 from gateway.providers.signature import Request
 
 # Where Stripe doesn't count in hundredths. It does for ISK and UGX, though they have none.
@@ -201,7 +201,6 @@ class Stripe(TwoModeProvider):
     def _with_charge(self, paid: State, charge: Document) -> State:
         details, billing = charge.child("payment_method_details"), charge.child("billing_details")
         pix = details.child("pix") if details else None
-        payer = Party(billing.text("name"), billing.text("tax_id")) if billing else Party()
         if refunded := self._money(charge, "amount_refunded"):
             status = "refunded" if refunded == paid.amount else "partially_refunded"
             paid = replace(paid, status=status, refunded_amount=refunded)
@@ -211,7 +210,7 @@ class Stripe(TwoModeProvider):
             occurred_at=None if refunded else charge.time("created"),
             end_to_end_id=pix.id("bank_transaction_id") if pix else None,
             method=details.text("type") if details else None,
-            payer=None if payer == Party() else payer,
+            payer=party_if_any(billing.text("name"), billing.text("tax_id")) if billing else None,
         )
 
     def _dispute(self, dispute: Document) -> State:

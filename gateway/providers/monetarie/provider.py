@@ -11,13 +11,20 @@ from msgspec.structs import replace
 from gateway.config.settings import Api, Signature, require
 from gateway.config.values import ApiUrl
 from gateway.model.claim import Claim, Reading, Return
-from gateway.model.state import FAILED, Failure, Kind, Party, State
+from gateway.model.state import FAILED, Failure, Kind, State
 from gateway.model.times import format_time
 from gateway.providers.api import ApiClient, Grant, Lookup
 from gateway.providers.document import Document, Unreadable, normalize, quote_word
 from gateway.providers.listing import PAGE_SIZE, Listing, Page, Span, listed, more_follow
 from gateway.providers.monetarie.registrar import MonetarieRegistrar
-from gateway.providers.provider import MED_RESULTS, TEST, Provider, claim_or_unrecognized, same_names
+from gateway.providers.provider import (
+    MED_RESULTS,
+    TEST,
+    Provider,
+    claim_or_unrecognized,
+    party_if_any,
+    same_names,
+)
 from gateway.providers.registrar import Registrar
 from gateway.providers.signature import Request
 
@@ -173,13 +180,13 @@ class Monetarie(Provider):
     def _transaction(self, body: Document, kind: Kind, status: str, method: str | None) -> State:
         name = body.text("counterparty_name")
         ended_at, created_at = body.time("completed_at", "paid_at", "expired_at"), body.time("created_at")
-        payer = Party(
+        payer = party_if_any(
             name if kind == "payment" else None,
             body.text("payer_document"),
             body.text("payer_ispb"),
             body.text("payer_bank_name"),
         )
-        payee = Party(name if kind == "payout" else None, body.text("recipient_document"))
+        payee = party_if_any(name if kind == "payout" else None, body.text("recipient_document"))
         code = body.text("failure_reason") if status in FAILED else None
         return replace(
             _keys(body),
@@ -193,8 +200,8 @@ class Monetarie(Provider):
             amount=self._money(body, "amount"),
             fee=self._money(body, "fee_amount"),
             currency="BRL",
-            payer=None if payer == Party() else payer,
-            payee=None if payee == Party() else payee,
+            payer=payer,
+            payee=payee,
             failure=Failure(code) if code else None,
         )
 

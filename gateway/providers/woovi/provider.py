@@ -174,10 +174,8 @@ class Woovi(TwoModeProvider):
         return Reading((replace(state, refunded_amount=sum(filter(None, amounts), ZERO) or None),))
 
     async def _transactions(self, lookup: Lookup, span: Span) -> Page:
-        skip, period = (
-            int(span.cursor or 0),
-            {"start": format_time(span.since), "end": format_time(span.until)},
-        )
+        skip = int(span.cursor or 0)
+        period = {"start": format_time(span.since), "end": format_time(span.until)}
         answer = await lookup.search("transactions", {**period, "skip": skip, "limit": PAGE_SIZE})
         # Its specification shows one transaction where the list should be.
         rows = [one] if (one := answer.child("transactions")) else answer.children("transactions")
