@@ -9,8 +9,9 @@ from msgspec import Struct
 from gateway.admin.dependencies import AnyRequest, TheConfig, TheStore
 from gateway.errors import BadRequest
 from gateway.operations import probe, receipts, reconcile, recovery, registration, sources, watches
-from gateway.providers.registrar import Registrations, Wanted
+from gateway.providers.registrar import Change, Registrations, Wanted
 from gateway.store.actions import record_action
+from gateway.store.database import Store
 from gateway.store.together import Together
 
 
@@ -67,11 +68,10 @@ async def register(
     name: FromPath[str],
     data: Wanted,
     confirm: FromQuery[bool] = False,
-) -> registration.Outcome:
+) -> registration.Plan:
     source = sources.named(config, name)
-    if confirm:
-        await store.write(record_action, request.state.actor, "sources register", name)
-    return await registration.register(config, source, data, lambda _: confirm)
+    approve = _approver(store, request.state.actor, "sources register", name, confirm)
+    return await registration.register(config, source, data, approve)
 
 
 @delete(
@@ -86,11 +86,10 @@ async def remove(
     name: FromPath[str],
     webhook: FromQuery[str | None] = None,
     confirm: FromQuery[bool] = False,
-) -> registration.Outcome:
+) -> registration.Plan:
     source = sources.named(config, name)
-    if confirm:
-        await store.write(record_action, request.state.actor, "sources remove", name)
-    return await registration.remove(source, webhook, lambda _: confirm)
+    approve = _approver(store, request.state.actor, "sources remove", name, confirm)
+    return await registration.remove(source, webhook, approve)
 
 
 @post("/sources/{name:str}/test", summary="Wait for the provider's test webhook", status_code=200)
@@ -105,6 +104,15 @@ async def test(
 @get("/sources/{name:str}/probe", summary="What the API answers for an id, and how it is read")
 async def run_probe(config: TheConfig, name: FromPath[str], id: FromQuery[str]) -> probe.Probe:
     return await probe.probe(sources.named(config, name), id)
+
+
+def _approver(store: Store, actor: str, action: str, name: str, confirm: bool) -> registration.Approve:
+    async def approve(changes: list[Change]) -> bool:
+        if confirm:
+            await store.write(record_action, actor, action, name)
+        return confirm
+
+    return approve
 
 
 WATCHES = [add_watch]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import pwd
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -23,20 +24,26 @@ def load(path: Path, registering: bool = False) -> Config[Provider]:
     return file.load(path, PROVIDERS, registering)
 
 
-def with_store(config: Config[Provider], work: Callable[[Store], Awaitable[T]]) -> T:
+@asynccontextmanager
+async def opened(config: Config[Provider]) -> AsyncIterator[Store]:
     """Commands use the database itself, so that they work while the gateway is down."""
-    import asyncio
-
     from gateway import logs
     from gateway.store import schema
     from gateway.store.database import Store
 
+    logs.configure("warning")
+    async with Store(config.database.url) as store:
+        await store.read(schema.require_current)
+        yield store
+
+
+def with_store(config: Config[Provider], work: Callable[[Store], Awaitable[T]]) -> T:
+    import asyncio
+
     async def run() -> T:
-        async with Store(config.database.url) as store:
-            await store.read(schema.require_current)
+        async with opened(config) as store:
             return await work(store)
 
-    logs.configure("warning")
     return asyncio.run(run())
 
 

@@ -9,7 +9,7 @@ from gateway.cli.render import escaped, table
 from gateway.cli.terminal import printable
 from gateway.operations.probe import Probe
 from gateway.operations.reconcile import Report
-from gateway.operations.registration import Outcome
+from gateway.operations.registration import Plan
 from gateway.providers.registrar import Registrations
 
 
@@ -25,7 +25,7 @@ def registrations(by_source: Mapping[str, Registrations]) -> None:
             click.echo(printable(f"  {note}"))
 
 
-def outcome(found: Outcome, source: str) -> None:
+def plan(found: Plan, source: str) -> None:
     if found.changes:
         click.echo("Done." if found.applied else "Nothing was changed.")
     elif not found.notes:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from gateway.cli.context import actor, load, with_store
+from gateway.cli.context import actor, load, opened, with_store
 from gateway.cli.options import (
     config_option,
     dry_run_option,
@@ -21,7 +21,7 @@ from gateway.errors import GatewayError
 
 if TYPE_CHECKING:
     from gateway.config.settings import Config
-    from gateway.operations.registration import Outcome
+    from gateway.operations.registration import Approve
     from gateway.providers.provider import Provider
     from gateway.providers.registrar import Change
 
@@ -51,12 +51,14 @@ def register(
     name: str, path: Path, as_json: bool, yes: bool, dry_run: bool, secret_file: Path | None, **wanted: Any
 ) -> None:
     """Have the provider send all its webhooks to the gateway."""
+    from gateway.cli import render_sources
     from gateway.operations.registration import register
     from gateway.providers.registrar import Wanted
 
     config, source = _source(path, name)
-    outcome = _run(register(config, source, Wanted(**wanted), _approver(yes, dry_run), secret_file))
-    _report(config, "sources register", name, outcome, as_json)
+    approve = _approver(config, "sources register", name, yes, dry_run)
+    plan = _run(register(config, source, Wanted(**wanted), approve, secret_file))
+    show(plan, as_json, lambda _: render_sources.plan(plan, name))
 
 
 @sources.command("list")
@@ -86,10 +88,12 @@ def remove(name: str, webhook: str | None, path: Path, as_json: bool, yes: bool,
 
     WEBHOOK is an id or a URL that `list` shows. By default, it is whatever ends in /webhooks/NAME.
     """
+    from gateway.cli import render_sources
     from gateway.operations.registration import remove
 
     config, source = _source(path, name)
-    _report(config, "sources remove", name, _run(remove(source, webhook, _approver(yes, dry_run))), as_json)
+    plan = _run(remove(source, webhook, _approver(config, "sources remove", name, yes, dry_run)))
+    show(plan, as_json, lambda _: render_sources.plan(plan, name))
 
 
 @sources.command()
@@ -163,28 +167,29 @@ def _run(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run(work)
 
 
-def _approver(yes: bool, dry_run: bool) -> Callable[[list[Change]], bool]:
-    def approve(changes: list[Change]) -> bool:
+def _approver(config: Config[Provider], action: str, name: str, yes: bool, dry_run: bool) -> Approve:
+    from gateway.store.actions import record_action
+
+    async def approve(changes: list[Change]) -> bool:
         for each in changes:
             click.echo(
                 printable(f"  {each.what}: {each.before or '(none)'} -> {each.after or '(none)'}"), err=True
             )
-        if dry_run or yes or not any(each.before for each in changes):
-            return not dry_run
-        with suppress(click.Abort):
-            if click.confirm("This changes what is live. Go on?", err=True):
-                return True
-        raise GatewayError("nothing was changed; answer y, or say --yes")
+        if dry_run:
+            return False
+        if not yes and any(each.before for each in changes):
+            _require_yes()
+        # Before the first start, there is no database to record it in.
+        with suppress(GatewayError):
+            async with opened(config) as store:
+                await store.write(record_action, actor(), action, name)
+        return True
 
     return approve
 
 
-def _report(config: Config[Provider], action: str, name: str, outcome: Outcome, as_json: bool) -> None:
-    from gateway.cli import render_sources
-    from gateway.store.actions import record_action
-
-    show(outcome, as_json, lambda _: render_sources.outcome(outcome, name))
-    if outcome.applied:
-        # Before the first start, there is no database to record it in.
-        with suppress(GatewayError):
-            with_store(config, lambda store: store.write(record_action, actor(), action, name))
+def _require_yes() -> None:
+    with suppress(click.Abort):
+        if click.confirm("This changes what is live. Go on?", err=True):
+            return
+    raise GatewayError("nothing was changed; answer y, or say --yes")

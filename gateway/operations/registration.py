@@ -4,7 +4,7 @@ import asyncio
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -23,11 +23,11 @@ from gateway.providers.registrar import Change, KeepSecret, Registrations, Wante
 from gateway.store import records
 from gateway.store.database import Store, Transaction
 
-# Is shown the changes, and says whether to make them.
-Approve = Callable[[list[Change]], bool]
+# Is shown the changes, and says whether to make them. It puts a yes on record first.
+Approve = Callable[[list[Change]], Awaitable[bool]]
 
 
-class Outcome(Struct):
+class Plan(Struct):
     changes: list[Change] = []
     applied: bool = False
     # Where a secret that the provider gave was written.
@@ -48,43 +48,39 @@ async def register(
     wanted: Wanted,
     approve: Approve,
     secret_file: Path | None = None,
-) -> Outcome:
+) -> Plan:
     wanted = replace(wanted, url=_webhook_url(source, wanted))
     if source.PORTAL_STEPS:
         steps = [
             f"{number}. {step.format(url=wanted.url)}" for number, step in enumerate(source.PORTAL_STEPS, 1)
         ]
-        return Outcome(notes=[f"{_by_hand(source)}, so nothing was changed. Do it by hand:", *steps])
+        return Plan(notes=[f"{_by_hand(source)}, so nothing was changed. Do it by hand:", *steps])
     async with connected(source) as api:
         registrar = source.registrar(api)
-        outcome = Outcome(await registrar.plan(wanted))
-        if outcome.changes and approve(outcome.changes):
-            with _secret_keeper(secret_file or _new_secret_file(config, source), outcome) as keep:
+        plan = Plan(await registrar.plan(wanted))
+        if plan.changes and await approve(plan.changes):
+            with _secret_keeper(secret_file or _new_secret_file(config, source), plan) as keep:
                 await registrar.register(wanted, keep)
-            outcome.applied = True
+            plan.applied = True
         try:
-            outcome.notes = (
-                (await registrar.registrations()).notes if outcome.applied or not outcome.changes else []
-            )
+            plan.notes = (await registrar.registrations()).notes if plan.applied or not plan.changes else []
         except Exception as error:
-            outcome.notes = [f"It could not be read back: {error}"]
-    if not (source.secrets or outcome.secret_file):
-        outcome.notes.append(
-            "This source has no secret. If yours is lost, register with --regenerate-secret."
-        )
-    return outcome
+            plan.notes = [f"It could not be read back: {error}"]
+    if not (source.secrets or plan.secret_file):
+        plan.notes.append("This source has no secret. If yours is lost, register with --regenerate-secret.")
+    return plan
 
 
-async def remove(source: Provider, target: str | None, approve: Approve) -> Outcome:
+async def remove(source: Provider, target: str | None, approve: Approve) -> Plan:
     if source.PORTAL_STEPS:
-        return Outcome(notes=[f"{_by_hand(source)}; remove the webhook's URL in its portal."])
+        return Plan(notes=[f"{_by_hand(source)}; remove the webhook's URL in its portal."])
     async with connected(source) as api:
         registrar = source.registrar(api)
-        outcome = Outcome(await registrar.plan_removal(target))
-        if outcome.changes and approve(outcome.changes):
-            await registrar.remove(outcome.changes)
-            outcome.applied = True
-    return outcome
+        plan = Plan(await registrar.plan_removal(target))
+        if plan.changes and await approve(plan.changes):
+            await registrar.remove(plan.changes)
+            plan.applied = True
+    return plan
 
 
 async def test(store: Store, source: Provider, wait: float, tell: Callable[[str], None]) -> ReceiptSummary:
@@ -145,7 +141,7 @@ def _new_secret_file(config: Config[Provider], source: Provider) -> Path:
 
 
 @contextmanager
-def _secret_keeper(path: Path, outcome: Outcome) -> Iterator[KeepSecret]:
+def _secret_keeper(path: Path, plan: Plan) -> Iterator[KeepSecret]:
     """The file and its room on disk come first: the provider may show a secret only once."""
     try:
         handle = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_SYNC, 0o600)
@@ -156,16 +152,16 @@ def _secret_keeper(path: Path, outcome: Outcome) -> Iterator[KeepSecret]:
 
     def keep(secret: str) -> None:
         os.ftruncate(handle, os.pwrite(handle, secret.encode() + b"\n", 0))
-        outcome.secret_file = str(path)
+        plan.secret_file = str(path)
 
     try:
         os.write(handle, b" " * 512)
         yield keep
     except Exception as error:
-        if outcome.secret_file:
+        if plan.secret_file:
             raise GatewayError(f"the new secret is in {path}, but then: {error}") from None
         raise
     finally:
         os.close(handle)
-        if not outcome.secret_file:
+        if not plan.secret_file:
             path.unlink()

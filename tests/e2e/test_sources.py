@@ -100,6 +100,23 @@ def test_monetarie_registers_once_shows_no_secret_and_removes(gateway):
         ]
 
 
+def test_a_change_goes_on_record_once_it_is_tried_and_only_then(gateway):
+    def recorded():
+        return [(each["actor"].partition(":")[0], each["action"]) for each in gateway.get("actions")["items"]]
+
+    gateway.start()
+    gateway.api.script = lambda call: "/webhook" in call.path and ((404 if call.method == "GET" else 500), {})
+    assert api(gateway, "PUT", "monkeypay/webhooks?confirm=true", json={"url": "nonsense"}).status_code == 400
+    assert api(gateway, "DELETE", "monkeypay/webhooks?confirm=true").json()["changes"] == []
+    assert sources(gateway, "register", "monkeypay", "--url", URL, "--dry-run").returncode == 0
+    assert recorded() == []
+
+    # A provider that answers 500 may have made the change all the same.
+    assert api(gateway, "PUT", "monkeypay/webhooks?confirm=true", json={"url": URL}).status_code == 502
+    assert sources(gateway, "register", "monkeypay", "--url", URL).returncode == 1
+    assert recorded() == [("cli", "sources register"), ("ops", "sources register")]
+
+
 def test_with_no_api_for_it_the_steps_are_printed(gateway):
     assert f"{URL}/webhooks/celcoin" in sources(gateway, "register", "celcoin", "--url", URL).stdout
     assert gateway.api.seen == []
