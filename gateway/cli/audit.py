@@ -11,12 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.cli.context import actor, load, with_store
-from gateway.cli.options import (
-    config_option,
-    dry_run_option,
-    json_option,
-    window_options,
-)
+from gateway.cli.options import config_option, dry_run_option, json_option, window_options
 from gateway.cli.terminal import progress, show, status_line
 from gateway.errors import BadRequest, GatewayError
 

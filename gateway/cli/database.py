@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli.context import load, with_store
-from gateway.cli.options import (
-    config_option,
-    json_option,
-)
+from gateway.cli.options import config_option, json_option
 from gateway.cli.terminal import printable, progress, show
 from gateway.errors import BadRequest
 

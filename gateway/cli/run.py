@@ -6,10 +6,7 @@ from pathlib import Path
 import click
 
 from gateway.cli.context import load
-from gateway.cli.options import (
-    config_option,
-    json_option,
-)
+from gateway.cli.options import config_option, json_option
 from gateway.cli.terminal import printable, show
 
 

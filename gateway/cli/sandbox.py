@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.cli.context import load
-from gateway.cli.options import (
-    config_option,
-    json_option,
-)
+from gateway.cli.options import config_option, json_option
 from gateway.cli.terminal import printable, show
 from gateway.errors import GatewayError
 

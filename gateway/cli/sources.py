@@ -11,11 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from gateway.cli.context import actor, load, opened, with_store
-from gateway.cli.options import (
-    config_option,
-    dry_run_option,
-    json_option,
-)
+from gateway.cli.options import config_option, dry_run_option, json_option
 from gateway.cli.terminal import printable, show, status_line
 from gateway.errors import GatewayError
 

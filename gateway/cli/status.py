@@ -5,10 +5,7 @@ from pathlib import Path
 import click
 
 from gateway.cli.context import actor, perform
-from gateway.cli.options import (
-    config_option,
-    json_option,
-)
+from gateway.cli.options import config_option, json_option
 from gateway.cli.terminal import show
 from gateway.errors import NotFound
 
