@@ -13,6 +13,8 @@ x-node: &node
   environment:
     DATABASE_URL: postgresql://gateway:${POSTGRES_PASSWORD:?set it in .env}@postgres/gateway
   volumes:
+    # Shared, so that the nodes have one audit.key.
+    - data:/data
     - type: bind
       source: ./gateway.toml
       target: /data/gateway.toml
@@ -43,4 +45,5 @@ services:
       retries: 30
 
 volumes:
+  data:
   postgres:
