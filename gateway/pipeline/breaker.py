@@ -24,6 +24,8 @@ class Breaker:
         self._away = False
         self._down_since: float | None = None
         self._probed_at = self._untried_at = 0.0
+        # It may have been down before this process began.
+        self._has_answered = False
         self.recovered = False
 
     @property
@@ -32,8 +34,8 @@ class Breaker:
 
     def note(self, health: Health, first_try: bool) -> None:
         if health is Health.OK:
-            self.recovered |= self.down
-            self._failures, self._down_since = 0, None
+            self.recovered |= self.down or not self._has_answered
+            self._failures, self._down_since, self._has_answered = 0, None, True
             return
         # Retries don't count: one stuck subject must not look like an outage.
         self._failures += first_try

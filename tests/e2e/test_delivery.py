@@ -120,6 +120,17 @@ def test_a_consumer_that_is_down_is_probed_and_gets_its_backlog_without_waiting_
     assert sorted(event["data"]["id"] for event in gateway.shop.events) == sorted(ids)
 
 
+def test_a_consumer_that_came_back_during_a_restart_gets_its_backlog_with_its_first_event(gateway):
+    gateway.set({"consumers.shop.retry": ["1h"]})
+    gateway.start().shop.stop()
+    first = gateway.pay()
+    eventually(lambda: gateway.get("trace", q=first)["attempts"])
+    gateway.stop()
+    gateway.shop.start()
+    gateway.start().pay()
+    assert gateway.shop.wait(first, "payment.succeeded")
+
+
 def test_410_pauses_across_restarts_and_resuming_discards_nothing(gateway):
     gateway.start().shop.script = lambda request: (410, b"")
     first = gateway.pay()
