@@ -66,6 +66,8 @@ async def register(
             plan.notes = (await registrar.registrations()).notes if plan.applied or not plan.changes else []
         except Exception as error:
             plan.notes = [f"It could not be read back: {error}"]
+        if not plan.changes:
+            plan.notes.insert(0, "Nothing needs to change.")
     if not (source.secrets or plan.secret_file):
         plan.notes.append("This source has no secret. If yours is lost, register with --regenerate-secret.")
     return plan
