@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 from gateway.config.values import Network
 from gateway.providers import certificates
 from gateway.providers.provider import Provider
-from gateway.providers.tokens import STAND_IN
+from gateway.providers.tokens import MASK_BEGINS
 from gateway.store.receipts import join_headers
 
 REDACTED = b"[redacted]"
@@ -53,7 +53,7 @@ class Redactor:
         if is_token and self._place:
             return self._place.redact(value)
         # A sender's own imitation of a fingerprint must not pass a recheck under later settings.
-        imitated = value.startswith(STAND_IN)
+        imitated = value.startswith(MASK_BEGINS)
         # A proxy may repeat the URL in a header, with its token percent-encoded.
         encoded = b"%" in value and any(secret in unquote_to_bytes(value) for secret in self._secrets)
         return REDACTED if is_credential or imitated or encoded else value

@@ -16,8 +16,8 @@ from gateway.edge.burst import Burst
 from gateway.edge.commit import GroupCommit
 from gateway.edge.rejected import Rejected
 from gateway.listener import bind, listen
-from gateway.node.chain import Stage, run_chain
 from gateway.node.health import health_routes
+from gateway.node.stages import Stage, run_stages
 from gateway.operations.feed import Feed
 from gateway.operations.public_keys import keep_fresh
 from gateway.pipeline.worker import Pulse, confirm_all, deliver_all, enrol_sweeps
@@ -45,7 +45,7 @@ def serve(config: Config[Provider], role: str) -> None:
     gc.collect()
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
-    run_chain(stages, config.database.url)
+    run_stages(stages, config.database.url)
 
 
 async def _prepare(config: Config[Provider], role: str) -> int:

@@ -13,7 +13,7 @@ from gateway.model.subject import Subject
 from gateway.model.times import format_time
 from gateway.operations.paging import time_filter
 from gateway.operations.sources import connected
-from gateway.pipeline.poll import Poll
+from gateway.pipeline.background import Background
 from gateway.pipeline.sweep import ask_about, unheard_of
 from gateway.pipeline.worker import Pulse, run_lanes
 from gateway.providers.api import ApiClient, Lookup
@@ -77,7 +77,9 @@ async def reconcile(
     async with connected(source, store) as api:
         # A lane of its own, so that it works while the gateway is down.
         stopping = asyncio.Event()
-        asking = asyncio.create_task(run_lanes(store, [Poll(store, source, policy, api)], stopping, Pulse()))
+        asking = asyncio.create_task(
+            run_lanes(store, [Background(store, source, policy, api)], stopping, Pulse())
+        )
         try:
             for listing in source.listings().values():
                 await run.list_all(api, listing)

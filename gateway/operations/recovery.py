@@ -46,7 +46,7 @@ class Recovery(Struct):
 
 
 # Takes a batch, and returns each receipt's remaining problem, by its id.
-Step = Callable[[Transaction, Provider, Sequence[receipts.Unparsed], bool], dict[int, str | None]]
+Step = Callable[[Transaction, Provider, Sequence[receipts.Stored], bool], dict[int, str | None]]
 
 
 async def recheck(
@@ -82,7 +82,7 @@ async def reprocess(
 
 
 def _recheck(
-    tx: Transaction, source: Provider, batch: Sequence[receipts.Unparsed], dry_run: bool
+    tx: Transaction, source: Provider, batch: Sequence[receipts.Stored], dry_run: bool
 ) -> dict[int, str | None]:
     verify = source.authenticator()
     verdicts = {receipt.id: verify(intake.as_request(receipt)) for receipt in batch}
@@ -94,7 +94,7 @@ def _recheck(
 
 
 def _reprocess(
-    tx: Transaction, source: Provider, batch: Sequence[receipts.Unparsed], dry_run: bool
+    tx: Transaction, source: Provider, batch: Sequence[receipts.Stored], dry_run: bool
 ) -> dict[int, str | None]:
     if not dry_run:
         checks.lock(tx, source.provider)
@@ -104,7 +104,7 @@ def _reprocess(
     return {receipt.id: _problem(source, receipt) for receipt in batch}
 
 
-def _problem(source: Provider, receipt: receipts.Unparsed) -> str | None:
+def _problem(source: Provider, receipt: receipts.Stored) -> str | None:
     if receipt.outcome == "rejected":
         return "it is not authentic; recheck it instead"
     mapped = (each.claim for each in intake.claims_of(source, receipt))

@@ -26,4 +26,4 @@ def watch(tx: Transaction, source: Provider, asked: Watch) -> None:
     if not keys.keys() & usable:
         raise BadRequest(f"give {' or '.join(usable)}, by which {source.provider} finds a payment")
     checks.lock(tx, source.provider)
-    claims.ask(tx, source.name, source.scope, [Claim(State(**keys), source.LOOKUP, origin="watch")])
+    claims.add_hints(tx, source.name, source.scope, [Claim(State(**keys), source.LOOKUP, origin="watch")])

@@ -89,7 +89,7 @@ class Confirm(Lane[Claims, Asked]):
             ):
                 message = f"Work waits, as the API can't be asked: {asked.failure}"
                 batch.alerts.append(Alert("alert.api_unavailable", message, self.source.name))
-        batch.commit()
+        batch.save()
 
 
 class _Batch:
@@ -133,10 +133,10 @@ class _Batch:
             checks.NextLook(check.id, priority, max(due_at, not_before), not_before, failures, digest)
         )
 
-    def commit(self) -> None:
+    def save(self) -> None:
         self.subjects.save(self.source)
         checks.add_readings(self.tx, self.readings)
-        claims.record(self.tx, self.judged)
+        claims.record_verdicts(self.tx, self.judged)
         checks.look_again(self.tx, self.looks)
         checks.end(self.tx, self.ended)
         events.publish(self.tx, self.events)

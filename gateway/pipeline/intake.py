@@ -45,7 +45,7 @@ async def _parse_batch(store: Store, source: Provider) -> bool:
         parse(tx, source, ids)
 
     def give_up(tx: Transaction, id: int, claim: Claim) -> None:
-        taken = [each for each in receipts.take(tx, [id]) if each.outcome != "rejected"]
+        taken = [each for each in receipts.take_and_seal(tx, [id]) if each.outcome != "rejected"]
         _record(tx, source, [claims.NewClaim(id, claim, None) for _ in taken])
 
     try:
@@ -68,14 +68,14 @@ async def _parse_batch(store: Store, source: Provider) -> bool:
 def parse(tx: Transaction, source: Provider, ids: Sequence[int]) -> None:
     accepted: list[claims.NewClaim] = []
     late: list[claims.NewClaim] = []
-    for receipt in receipts.take(tx, ids):
+    for receipt in receipts.take_and_seal(tx, ids):
         (late if receipt.outcome == "rejected" else accepted).extend(claims_of(source, receipt))
     _record(tx, source, accepted)
     # One that was signed correctly but came too late is not believed. It only names what to look up.
     hints = [each.claim.as_hint() for each in late if each.claim.lookup and each.claim.outcome == "pending"]
     if hints and source.confirm:
         checks.lock(tx, source.provider)
-        claims.ask(tx, source.name, source.scope, hints)
+        claims.add_hints(tx, source.name, source.scope, hints)
 
 
 def as_request(receipt: Any) -> Request:
@@ -89,7 +89,7 @@ def _failed(receipt_id: int) -> Claim:
     return Claim(State(), outcome="unrecognized", reason="mapping it failed; see the log")
 
 
-def claims_of(source: Provider, receipt: receipts.Unparsed) -> list[claims.NewClaim]:
+def claims_of(source: Provider, receipt: receipts.Stored) -> list[claims.NewClaim]:
     try:
         found = source.claims(as_request(receipt)) or [IGNORED]
     except Unreadable as error:

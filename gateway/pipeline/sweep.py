@@ -51,7 +51,7 @@ def unheard_of(
 
 def ask_about(tx: Transaction, source: Provider, hints: Sequence[Claim]) -> list[int | None]:
     checks.lock(tx, source.provider)
-    return claims.ask(tx, source.name, source.scope, hints, BULK)
+    return claims.add_hints(tx, source.name, source.scope, hints, BULK)
 
 
 class Sweep(Lane[Job, Turned]):

@@ -9,20 +9,20 @@ from typing import Any
 
 from gateway.config.settings import Config
 from gateway.errors import StoreUnavailable
+from gateway.pipeline.background import Background
 from gateway.pipeline.confirm import Confirm
 from gateway.pipeline.deliver import Deliver
 from gateway.pipeline.intake import run_intake
 from gateway.pipeline.lane import Lane
 from gateway.pipeline.monitor import run_monitor
-from gateway.pipeline.poll import Poll
 from gateway.pipeline.sweep import Sweep
 from gateway.pipeline.upkeep import run_pruner, run_sealer
 from gateway.providers.provider import Provider
 from gateway.store import checks, paces, receipts, roster, sweeps
 from gateway.store.database import Store, Transaction
-from gateway.store.queue import Watch
+from gateway.store.queue import Lookout
 
-WATCH_EVERY = 0.25
+LOOK_EVERY = 0.25
 SILENT_FOR = 10.0
 
 
@@ -69,7 +69,7 @@ async def _lanes_of(store: Store, source: Provider, clients: AsyncExitStack) -> 
     ]
     if api:
         clients.push_async_callback(api.aclose)
-        lanes.append(Poll(store, source, policy, api, await store.read(roster.polled_by, source)))
+        lanes.append(Background(store, source, policy, api, await store.read(roster.polled_by, source)))
         if source.sweep_every and source.listings():
             lanes.append(Sweep(store, source, policy.start_at, api, source.sweep_every))
     return lanes
@@ -93,7 +93,7 @@ async def run_lanes(
     others: Mapping[str, Any] = {},
 ) -> None:
     """Also rings for work that has come due, or that another process left."""
-    watch = Watch({**others, **{lane.queue.topic: lane.queue.next_due for lane in lanes}})
+    lookout = Lookout({**others, **{lane.queue.topic: lane.queue.next_due for lane in lanes}})
     async with asyncio.TaskGroup() as tasks:
         for lane in lanes:
             tasks.create_task(lane.run())
@@ -101,11 +101,11 @@ async def run_lanes(
             topics = {lane.queue.topic for lane in lanes if lane.needs_turn}
             # Whoever has work to commit logs that the store is away.
             with suppress(StoreUnavailable):
-                topics |= await store.read(watch.due_topics)
+                topics |= await store.read(lookout.due_topics)
                 pulse.beat()
             for topic in topics:
                 store.ring(topic)
-            await asyncio.sleep(WATCH_EVERY)
+            await asyncio.sleep(LOOK_EVERY)
         for topic in others:
             store.ring(topic)
         for lane in lanes:

@@ -249,7 +249,7 @@ async def _with_time(lookup: Lookup, payment: Document, state: State) -> State:
 
 
 def _refunded(payment: Document, counted: tuple[str, ...]) -> Decimal:
-    refunds = payment.children("refunds") if payment.get("refunds") else []
+    refunds = payment.children_if_any("refunds")
     amounts = [each.money("value") for each in refunds if normalize(each.text("status") or "") in counted]
     if None in amounts:
         raise Unreadable("a refund has no value", "fields.value")
@@ -257,7 +257,7 @@ def _refunded(payment: Document, counted: tuple[str, ...]) -> Decimal:
 
 
 def _dispute(payment: Document) -> State | None:
-    chargeback, keys = payment.child("chargeback") or payment.wrap({}), _keys(payment)
+    chargeback, keys = payment.child_or_empty("chargeback"), _keys(payment)
     for word in (chargeback.text("status"), payment.text("status")):
         if ending := DISPUTES.get(normalize(word or "")):
             return replace(

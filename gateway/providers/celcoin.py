@@ -9,7 +9,7 @@ from gateway.config.values import ApiUrl, Pointer
 from gateway.model.claim import Claim, Reading
 from gateway.model.state import Failure, Kind, State
 from gateway.providers.api import ApiClient, Grant, Lookup
-from gateway.providers.document import Document, Unreadable, normalize, quote_word
+from gateway.providers.document import Document, Unreadable, normalize, one_or_many, quote_word
 from gateway.providers.provider import Provider, claim_or_unrecognized, same_names
 from gateway.providers.signature import Request
 
@@ -141,8 +141,7 @@ class Celcoin(Provider):
         return State("consent", initiation, self.status("consent", word), word, at, at, payment_id=initiation)
 
     def _payments(self, initiation: str, answer: Document, found: object) -> list[State]:
-        entries = found if isinstance(found, list) else [] if found is None else [found]
-        payments = [self._payment(initiation, answer.wrap(entry)) for entry in entries]
+        payments = [self._payment(initiation, answer.wrap(entry)) for entry in one_or_many(found)]
         return sorted(payments, key=lambda payment: payment.version or 0)
 
     def _payment(self, initiation: str, entry: Document, word: str | None = None) -> State:

@@ -17,7 +17,7 @@ from gateway.model.claim import Claim, Reading
 from gateway.model.state import FAILED, Failure, Kind, State
 from gateway.model.times import BRASILIA, format_time
 from gateway.providers.api import ApiClient, Grant, Lookup
-from gateway.providers.document import Document, Unreadable, normalize, quote_word
+from gateway.providers.document import Document, Unreadable, normalize, one_or_many, quote_word
 from gateway.providers.listing import Listing, Page, Span, listed
 from gateway.providers.oauth import OAuthApi
 from gateway.providers.provider import IGNORED, TEST, TwoModeProvider, party_if_any
@@ -268,7 +268,7 @@ class Custom(TwoModeProvider):
 def _entries(holder: Document, pointer: str, setting: str) -> list[Document]:
     if not isinstance(found := holder.at(pointer), list | dict):
         raise Unreadable(f"there is no object or list where `{setting}` points", setting)
-    return [holder.wrap(each) for each in (found if isinstance(found, list) else [found])]
+    return [holder.wrap(each) for each in one_or_many(found)]
 
 
 def _pick(entry: Document, fields: Mapping[str, str]) -> Document:

@@ -46,6 +46,11 @@ def _decode(body: bytes) -> object:
         raise Unreadable("not valid JSON in UTF-8") from None
 
 
+def one_or_many(found: object) -> list[object]:
+    """Providers' own examples have an object where their schemas have a list."""
+    return found if isinstance(found, list) else [] if found is None else [found]
+
+
 class Document:
     """Each getter takes the names that a field may have. The source's `fields` can move the first."""
 
@@ -69,7 +74,7 @@ class Document:
         found = cls({"": _decode(body)}, moved).at("/" + pointer)
         if not isinstance(found, list | dict):
             raise Unreadable(f"there is no JSON object or list at {pointer or 'the top'}")
-        return [cls(each, moved) for each in (found if isinstance(found, list) else [found])]
+        return [cls(each, moved) for each in one_or_many(found)]
 
     def at(self, pointer: str) -> Any:
         value: Any = self._value
@@ -100,6 +105,9 @@ class Document:
         value = self.get(name)
         return self.wrap(value) if isinstance(value, dict) else None
 
+    def child_or_empty(self, name: str) -> "Document":
+        return self.child(name) or self.wrap({})
+
     def require_child(self, name: str) -> "Document":
         if (child := self.child(name)) is None:
             raise _bad_field(name, "not an object")
@@ -109,6 +117,9 @@ class Document:
         if not isinstance(value := self._find(names), list):
             raise _bad_field(names[0], "not a list")
         return [self.wrap(each) for each in value]
+
+    def children_if_any(self, name: str) -> list["Document"]:
+        return self.children(name) if self.get(name) else []
 
     def text(self, *names: str) -> str | None:
         """A description that isn't text is left out, rather than holding up a payment."""

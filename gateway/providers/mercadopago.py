@@ -182,7 +182,7 @@ class MercadoPago(TwoModeProvider):
             if failure.answer.status in (403, 404):
                 return None
             raise
-        rows = answer.children("data") if answer.get("data") else []
+        rows = answer.children_if_any("data")
         for order in (
             self._state(row) for row in rows if row.text("external_reference") == payment.external_id
         ):
@@ -265,7 +265,7 @@ class MercadoPago(TwoModeProvider):
 
 
 def _of_payment(payment: Document) -> State:
-    fees = payment.children("fee_details") if payment.get("fee_details") else []
+    fees = payment.children_if_any("fee_details")
     ours = [fee.money("amount") or ZERO for fee in fees if fee.text("fee_payer") in (None, "collector")]
     pix = str(payment.at("/point_of_interaction/transaction_data/transaction_id")).removeprefix("PIX")
     return State(
@@ -277,8 +277,8 @@ def _of_payment(payment: Document) -> State:
 
 
 def _of_order(order: Document) -> State:
-    moves = order.child("transactions") or order.wrap({})
-    payments, refunds = (moves.children(name) if moves.get(name) else [] for name in ("payments", "refunds"))
+    moves = order.child_or_empty("transactions")
+    payments, refunds = (moves.children_if_any(name) for name in ("payments", "refunds"))
     method = (payments and payments[-1].child("payment_method")) or order.wrap({})
     done = [each.money("amount") or ZERO for each in refunds if each.text("status") == "processed"]
     return State(
@@ -293,9 +293,9 @@ def _method(brand: str | None, type: str | None) -> str | None:
 
 
 def _payer(record: Document) -> Party | None:
-    payer = record.child("payer") or record.wrap({})
+    payer = record.child_or_empty("payer")
     name = " ".join(filter(None, (payer.text("first_name"), payer.text("last_name"))))
-    document = (payer.child("identification") or record.wrap({})).text("number")
+    document = payer.child_or_empty("identification").text("number")
     return Party(name or None, document) if name or document else None
 
 

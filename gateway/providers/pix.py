@@ -16,7 +16,7 @@ from gateway.model.money import ZERO
 from gateway.model.state import Kind, Party, State
 from gateway.model.times import format_time
 from gateway.providers.api import ApiClient, Grant, Lookup
-from gateway.providers.document import Document, Unreadable, normalize, quote_word
+from gateway.providers.document import Document, Unreadable, normalize, one_or_many, quote_word
 from gateway.providers.listing import PAGE_SIZE, Listing, Page, Span, listed
 from gateway.providers.oauth import OAuthApi
 from gateway.providers.provider import IGNORED, TEST, Provider
@@ -75,7 +75,7 @@ class Pix(Provider):
         claims = []
         for body in Document.entries(request.body, "", self.fields):
             if body.get("pix") is not None:
-                claims += [claim for entry in _one_or_many(body, "pix") for claim in self._claims(entry)]
+                claims += [claim for entry in one_or_many(body.get("pix")) for claim in self._claims(entry)]
             elif body.get("recs", "cobsr") is not None:
                 claims.append(IGNORED)
             elif body.text("evento") == "teste_webhook":
@@ -148,7 +148,7 @@ class Pix(Provider):
     def _read_charge(self, charge: Document | None, txid: str | None) -> Reading:
         if charge is None or charge.text("txid") != txid:
             return Reading()
-        if paid := [self._pix(charge.wrap(entry)) for entry in _one_or_many(charge, "pix")]:
+        if paid := [self._pix(charge.wrap(entry)) for entry in one_or_many(charge.get("pix"))]:
             return Reading(tuple(replace(state, external_id=txid) for state in paid))
         status, calendar = normalize(charge.text("status") or ""), charge.child("calendario") or charge
         created_at, lasts = calendar.time("criacao"), calendar.money("expiracao") or 86400
@@ -222,14 +222,8 @@ def _is_outgoing(entry: Document) -> bool:
     return normalize(entry.text("tipo") or "") == "solicitacao" or extras.get("idEnvio") is not None
 
 
-def _one_or_many(holder: Document, name: str) -> list[object]:
-    """The standard's own example has an object where its schema has a list."""
-    found = holder.get(name)
-    return found if isinstance(found, list) else [] if found is None else [found]
-
-
 def _refunds(entry: Document) -> list[Document]:
-    refunds = map(entry.wrap, _one_or_many(entry, "devolucoes"))
+    refunds = map(entry.wrap, one_or_many(entry.get("devolucoes")))
     return list({refund.require_id("rtrId", "id"): refund for refund in refunds}.values())
 
 

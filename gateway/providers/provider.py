@@ -28,6 +28,8 @@ TEST = Claim(State("test", status="received"))
 IGNORED = Claim(State(), outcome="ignored")
 # The DICT's verdict on a MED, for whoever received the money.
 MED_RESULTS = {"agreed": "lost", "disagreed": "won"}
+# A dispute over a payout is one that the merchant opened.
+OPPOSITE = {"won": "lost", "lost": "won"}
 
 
 @dataclass(frozen=True, kw_only=True)

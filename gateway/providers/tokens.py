@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 from gateway.config.settings import Signature
 from gateway.providers.signature import WRONG, Request, Verification, fingerprint, not_once
 
-STAND_IN = b"[redacted:"
+MASK_BEGINS = b"[redacted:"
 
 
 class TokenPlace:
@@ -43,7 +43,7 @@ class TokenPlace:
         return value[len(self._prefix) :] if value.startswith(self._prefix) else b""
 
     def redact(self, value: bytes) -> bytes:
-        return _stand_in(self.token(value))
+        return _mask(self.token(value))
 
 
 class TokenVerifier:
@@ -51,7 +51,7 @@ class TokenVerifier:
         self._place = place
         self._name = (place.header or b" or ".join(place.parameters)).decode()
         self._known = [
-            (_digest(each.encode()), _stand_in(each.encode()), Verification(None, fingerprint(each)))
+            (_digest(each.encode()), _mask(each.encode()), Verification(None, fingerprint(each)))
             for each in secrets
         ]
 
@@ -63,7 +63,7 @@ class TokenVerifier:
             )
         # A fingerprint is no secret, so it counts only where the edge wrote it.
         if request.stored:
-            return next((matched for _, stand_in, matched in self._known if values[0] == stand_in), WRONG)
+            return next((matched for _, mask, matched in self._known if values[0] == mask), WRONG)
         if not (token := self._place.token(values[0])):
             return Verification("signature_malformed", None, f"{self._name} holds no token in the set form")
         digest = _digest(token)
@@ -77,5 +77,5 @@ def _digest(token: bytes) -> bytes:
     return hashlib.sha256(token).digest()
 
 
-def _stand_in(token: bytes) -> bytes:
-    return STAND_IN + fingerprint(token).encode() + b"]"
+def _mask(token: bytes) -> bytes:
+    return MASK_BEGINS + fingerprint(token).encode() + b"]"

@@ -10,7 +10,6 @@ from gateway.store import deliveries as queued
 from gateway.store import feed
 from gateway.store.among import among
 from gateway.store.database import Record, Transaction
-from gateway.store.ids import new_id
 from gateway.store.queue import BULK, FRESH, fresh
 from gateway.store.records import Window, events_in
 from gateway.store.tables import deliveries, events
@@ -106,17 +105,7 @@ def replay(tx: Transaction, consumer: str, chosen: Sequence[Record]) -> None:
     for number, event in enumerate(chosen):
         due_at = None if event.subject_id else tx.now + number / 1e6
         if (delivery := stored.get(event.position)) is None:
-            new.append(
-                (
-                    new_id(),
-                    consumer,
-                    event.position,
-                    event.subject_id,
-                    "pending",
-                    tx.now,
-                    *fresh(due_at, BULK),
-                )
-            )
+            new.append(queued.new_row(tx, consumer, event.position, event.subject_id, fresh(due_at, BULK)))
         elif delivery.state != "pending":
             again.append({"delivery": delivery.id, "due_at": due_at})
     tx.insert(deliveries, new)

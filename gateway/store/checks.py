@@ -10,6 +10,7 @@ from sqlalchemy import bindparam, case, select
 from gateway.model.claim import Claim
 from gateway.store import seals
 from gateway.store.among import among
+from gateway.store.columns import row_of
 from gateway.store.database import Transaction
 from gateway.store.ids import new_id
 from gateway.store.queue import FRESH, Queue, fresh
@@ -46,6 +47,7 @@ class StoredReading(Struct, gc=False):
     body: bytes
 
 
+_check = row_of(checks)
 _BY_KEY = select(checks.c.key, checks.c.id).where(
     checks.c.source == bindparam("source"), among(checks.c.key, "keys")
 )
@@ -91,8 +93,8 @@ def join(tx: Transaction, source: str, claims: Iterable[Claim], priority: int = 
     if ids:
         tx.run(_JOIN, ids=list(ids.values()), now=tx.now)
     new = {key: new_id() for key in vias if key not in ids}
-    queued = fresh(tx.now, priority)
-    tx.insert(checks, [(id, source, key, int(vias[key]), False, None, *queued) for key, id in new.items()])
+    queued = {"source": source, "again": False, **fresh(tx.now, priority)}
+    tx.insert(checks, [_check(id=id, key=key, via=int(vias[key]), **queued) for key, id in new.items()])
     tx.topics.update(_topic(source, via) for via in set(vias.values()))
     return ids | new
 

@@ -12,6 +12,7 @@ from gateway.model.claim import ANSWERED, WAITING, Claim, Outcome, WaitingClaim
 from gateway.model.decision import Verdict
 from gateway.store import checks
 from gateway.store.among import among
+from gateway.store.columns import row_of
 from gateway.store.database import Transaction
 from gateway.store.ids import format_id, new_id, parse_id, searchable, time_of
 from gateway.store.queue import FRESH
@@ -19,7 +20,7 @@ from gateway.store.tables import claims, receipts, waiting_claims
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Claim).decode
-_NO_KEYS = None, None, None
+_ended, _waiting = row_of(claims), row_of(waiting_claims)
 
 
 class NewClaim(Struct, gc=False):
@@ -63,30 +64,29 @@ _URGENCY = {outcome: rank for rank, outcome in enumerate(get_args(Outcome))}
 
 
 def add(tx: Transaction, source: str, new: Sequence[NewClaim]) -> None:
-    """A repeat of an answered claim ends here. The others join their subject's check."""
+    """Receipts' claims. A repeat of an answered one ends here. The others join their subject's check."""
     answered = _answered(tx, [each.fingerprint for each in new])
     asking = [each for each in new if each.claim.outcome == "pending" and each.fingerprint not in answered]
     check_ids = checks.join(tx, source, (each.claim for each in asking))
-    ended: list[tuple[Any, ...]] = []
-    waiting = []
+    ended, waiting = [], []
     for each in new:
         claim, ids = each.claim, (new_id(), each.receipt_id)
         if each.fingerprint in answered:
-            ended.append((*ids, None, answered[each.fingerprint], None, "duplicate", None, *_NO_KEYS))
+            ended.append(_ended(*ids, subject_id=answered[each.fingerprint], outcome="duplicate"))
         elif claim.outcome != "pending":
-            ended.append((*ids, None, None, None, claim.outcome, claim.reason, *_keys(claim)))
+            ended.append(_ended(*ids, outcome=claim.outcome, reason=claim.reason, **_keys(claim)))
         else:
             waiting.append(_waiting_row(*ids, check_ids[claim.check_key], each.fingerprint, claim, tx.now))
     tx.insert(claims, ended)
     tx.insert(waiting_claims, waiting)
-    _conclude_receipts(tx, {row[1] for row in ended})
+    _conclude_receipts(tx, {row.receipt_id for row in ended})
 
 
-def ask(
-    tx: Transaction, source: str, provider: str, hints: Sequence[Claim], priority: int = FRESH
+def add_hints(
+    tx: Transaction, source: str, scope: str, hints: Sequence[Claim], priority: int = FRESH
 ) -> list[int | None]:
-    """Add claims that no receipt made. Returns each one's id, or None if it was answered before."""
-    fingerprints = [claim.fingerprint(provider) for claim in hints]
+    """Claims that no receipt made. Returns each one's id, or None if it was answered before."""
+    fingerprints = [claim.fingerprint(scope) for claim in hints]
     answered = _answered(tx, fingerprints)
     asking = {claim: mark for claim, mark in zip(hints, fingerprints, strict=True) if mark not in answered}
     check_ids = checks.join(tx, source, asking, priority)
@@ -124,7 +124,7 @@ def waiting(tx: Transaction, check_ids: Collection[int]) -> dict[int, list[Waiti
     return by_check
 
 
-def record(tx: Transaction, judged: Sequence[Judged]) -> None:
+def record_verdicts(tx: Transaction, judged: Sequence[Judged]) -> None:
     ended, kept, receipt_ids = [], [], set()
     for each in judged:
         claim, outcome, reason = each.waiting, each.verdict.outcome, each.verdict.reason
@@ -134,15 +134,11 @@ def record(tx: Transaction, judged: Sequence[Judged]) -> None:
                 {"claim": claim.id, "outcome": outcome, "reason": reason, "subject_id": each.subject_id}
             )
         else:
-            fingerprint = claim.fingerprint if outcome in ANSWERED else None
-            keys = _NO_KEYS if each.subject_id else _keys(claim.claim)
-            ended.append(
-                (claim.id, receipt_id, each.check_id, each.subject_id, fingerprint, outcome, reason, *keys)
-            )
+            ended.append(_ended_row(each, receipt_id))
     # One with neither a receipt nor a fingerprint has nothing to be kept for.
-    tx.insert(claims, [row for row in ended if row[1] or row[4]])
+    tx.insert(claims, [row for row in ended if row.receipt_id or row.fingerprint])
     if ended:
-        tx.run(_STOP_WAITING, ids=[row[0] for row in ended])
+        tx.run(_STOP_WAITING, ids=[row.id for row in ended])
     tx.run_many(_KEEP_WAITING, kept)
     _conclude_receipts(tx, receipt_ids - {None})
 
@@ -157,12 +153,41 @@ def _answered(tx: Transaction, fingerprints: Sequence[str | None]) -> dict[str |
 
 def _waiting_row(
     id: int, receipt_id: int | None, check_id: int, fingerprint: str | None, claim: Claim, now: float
-) -> tuple[object, ...]:
-    return id, receipt_id, check_id, None, fingerprint, "pending", None, *_keys(claim), now, _encode(claim)
+) -> Any:
+    return _waiting(
+        id=id,
+        receipt_id=receipt_id,
+        check_id=check_id,
+        fingerprint=fingerprint,
+        outcome="pending",
+        created_at=now,
+        content=_encode(claim),
+        **_keys(claim),
+    )
 
 
-def _keys(claim: Claim) -> tuple[str | None, ...]:
-    return claim.state.id, searchable(claim.state.external_id), claim.state.end_to_end_id
+def _ended_row(judged: Judged, receipt_id: int | None) -> Any:
+    waiting, verdict = judged.waiting, judged.verdict
+    return _ended(
+        id=waiting.id,
+        receipt_id=receipt_id,
+        check_id=judged.check_id,
+        subject_id=judged.subject_id,
+        fingerprint=waiting.fingerprint if verdict.outcome in ANSWERED else None,
+        outcome=verdict.outcome,
+        reason=verdict.reason,
+        **({} if judged.subject_id else _keys(waiting.claim)),
+    )
+
+
+def _keys(claim: Claim) -> dict[str, str | None]:
+    """What finds a claim that has no subject."""
+    state = claim.state
+    return {
+        "provider_id": state.id,
+        "external_id": searchable(state.external_id),
+        "end_to_end_id": state.end_to_end_id,
+    }
 
 
 def _conclude_receipts(tx: Transaction, receipt_ids: Collection[Any]) -> None:

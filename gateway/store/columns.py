@@ -1,8 +1,10 @@
 """The kinds of column and index that the tables are made of."""
 
+from collections import namedtuple
+from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, text
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, text
 
 # Only INTEGER makes SQLite store a table in the order of its key.
 Id = BigInteger().with_variant(Integer, "sqlite")
@@ -35,3 +37,8 @@ def queue_columns() -> list[Column[Any]]:
         # From Retry-After: nothing may bring the row forward past this.
         required("not_before", Double),
     ]
+
+
+def row_of(table: Table) -> Callable[..., Any]:
+    """Makes a row to insert from the columns that are named. The others are NULL."""
+    return namedtuple("Row", table.c.keys(), defaults=[None] * len(table.c))

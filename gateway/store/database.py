@@ -34,6 +34,7 @@ class Transaction:
         self.now = backend.begin(connection, writes)
         # These take effect only after the commit.
         self.tallies = tallies.Tallies()
+        # Each has new work, so its bell rings: here, in the node's next process, and on other nodes.
         self.topics: set[str] = set()
         self.logs: list[tuple[int, str, dict[str, Any]]] = []
 
@@ -45,7 +46,7 @@ class Transaction:
             self.connection.execute(statement, rows)
 
     def insert(self, table: Table, rows: Values) -> None:
-        """Each row has every column, in the table's order."""
+        """Each row has every column, in the table's order: see `columns.row_of`."""
         self._backend.insert(self.connection, table, rows)
 
     def lock(self, name: str) -> None:

@@ -1,12 +1,14 @@
 """Deliveries and their attempts. Of a subject's pending deliveries, only the first is due."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 from sqlalchemy import Text, bindparam, exists, literal_column, select, text
 
 from gateway.store.among import among
+from gateway.store.columns import row_of
 from gateway.store.database import Record, Transaction
 from gateway.store.ids import new_id
 from gateway.store.queue import BULK, FRESH, RETRY, Queue, fresh
@@ -34,6 +36,7 @@ class Retry(Struct, gc=False):
     failures: int
 
 
+_delivery = row_of(deliveries)
 _OF_SUBJECTS = (
     deliveries.c.consumer == bindparam("to"),
     deliveries.c.state == PENDING,
@@ -83,6 +86,12 @@ def hurry(tx: Transaction, rows: Sequence[Record]) -> None:
         tx.run(deliveries.update().where(among(deliveries.c.id, replayed)), priority=FRESH)
 
 
+def new_row(
+    tx: Transaction, consumer: str, position: int, subject: int | None, queued: dict[str, object]
+) -> Any:
+    return _delivery(new_id(), consumer, position, subject, state="pending", created_at=tx.now, **queued)
+
+
 def add(tx: Transaction, consumer: str, placed: Sequence[tuple[int, int | None]]) -> None:
     """Takes each event's position and subject."""
     if not placed:
@@ -93,7 +102,7 @@ def add(tx: Transaction, consumer: str, placed: Sequence[tuple[int, int | None]]
     rows = []
     for position, subject in placed:
         due_at = None if subject and subject in busy else tx.now
-        rows.append((new_id(), consumer, position, subject, "pending", tx.now, *fresh(due_at)))
+        rows.append(new_row(tx, consumer, position, subject, fresh(due_at)))
         busy.add(subject)
     tx.insert(deliveries, rows)
     tx.topics.add(topic(consumer))

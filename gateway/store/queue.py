@@ -19,9 +19,9 @@ HASTENED_AT_ONCE = 2000
 Leases = Mapping[int, int]
 
 
-def fresh(due_at: float | None, priority: int = FRESH) -> tuple[object, ...]:
+def fresh(due_at: float | None, priority: int = FRESH) -> dict[str, object]:
     """The queue's columns of a new row."""
-    return priority, due_at, None, 0, 0.0
+    return {"priority": priority, "due_at": due_at, "failures": 0, "not_before": 0.0}
 
 
 class Queue:
@@ -34,7 +34,7 @@ class Queue:
         self._held = table.update().where(row.id == bindparam("row"), row.lease == bindparam("held"))
         self._fence = select(table).where(among(row.id, "rows")).order_by(row.id).with_for_update()
         self._mark = table.update().where(among(row.id, "rows")).returning(table)
-        # When each priority next has work, for the watcher.
+        # When each priority next has work, for the lookout.
         self.next_due: list[ColumnElement[Any]] = [
             select(func.min(row.due_at))
             .where(*mine, row.priority == priority, row.due_at.is_not(None))
@@ -112,7 +112,7 @@ class Queue:
         )
 
 
-class Watch:
+class Lookout:
     """Asks in one statement which of many queues have work."""
 
     def __init__(self, next_due: Mapping[str, Collection[ColumnElement[Any]]]) -> None:

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, bindparam, func, literal, literal_column, 
 
 from gateway.store import seals
 from gateway.store.among import among
+from gateway.store.columns import row_of
 from gateway.store.database import Record, Transaction
 from gateway.store.ids import searchable
 from gateway.store.tables import receipts, rejections, requests
@@ -18,9 +19,12 @@ REJECTED_QUOTA = 5_000
 REJECTED_QUOTA_BYTES = 16 * 2**20
 
 UNPARSED = text("NOT parsed")
+_receipt, _request = row_of(receipts), row_of(requests)
 
 
 class Receipt(Struct, gc=False):
+    """As the edge hands it over. What can change goes to `receipts`, and the request itself to `requests`."""
+
     id: int
     source: str
     received_at: float
@@ -47,7 +51,9 @@ class Receipt(Struct, gc=False):
         return len(self.query) + len(self.headers) + len(self.body)
 
 
-class Unparsed(Struct, gc=False):
+class Stored(Struct, gc=False):
+    """What it takes to verify or map a receipt."""
+
     id: int
     received_at: float
     query: bytes
@@ -79,21 +85,40 @@ def outcome_is(outcome: str) -> ColumnElement[bool]:
 
 
 def add(tx: Transaction, batch: Sequence[Receipt]) -> None:
-    changing, fixed = [], []
-    for each in batch:
-        id, reason = each.id, each.rejected_for
-        outcome = "rejected" if reason else "pending"
-        parsed, ending = bool(reason) and not each.look_up, (outcome, reason and each.explanation)
-        changing.append(
-            (id, each.source, each.size, parsed, *ending, None, None, searchable(each.reference), None)
-        )
-        verdict = each.received_at, hashlib.sha256(each.body).digest(), each.secret_fingerprint, reason
-        origin = each.socket_address, each.client_address
-        fixed.append((id, *verdict, *origin, each.path, each.query, each.headers, False, each.body))
-    tx.insert(receipts, changing)
-    tx.insert(requests, fixed)
+    tx.insert(receipts, list(map(_receipt_row, batch)))
+    tx.insert(requests, list(map(_request_row, batch)))
+    # This wakes `pipeline/intake.py`.
     tx.topics.update(
         topic(source) for source in {each.source for each in batch if each.look_up or not each.rejected_for}
+    )
+
+
+def _receipt_row(new: Receipt) -> Any:
+    return _receipt(
+        id=new.id,
+        source=new.source,
+        size=new.size,
+        parsed=bool(new.rejected_for) and not new.look_up,
+        outcome="rejected" if new.rejected_for else "pending",
+        reason=new.rejected_for and new.explanation,
+        reference=searchable(new.reference),
+    )
+
+
+def _request_row(new: Receipt) -> Any:
+    return _request(
+        receipt_id=new.id,
+        received_at=new.received_at,
+        body_sha256=hashlib.sha256(new.body).digest(),
+        secret_fingerprint=new.secret_fingerprint,
+        rejected_for=new.rejected_for,
+        socket_address=new.socket_address,
+        client_address=new.client_address,
+        path=new.path,
+        query=new.query,
+        headers=new.headers,
+        erased=False,
+        body=new.body,
     )
 
 
@@ -163,26 +188,25 @@ def up_to(limit_bytes: int, ids_and_sizes: Iterable[Any]) -> list[int]:
     return ids
 
 
-def take(tx: Transaction, ids: Sequence[int]) -> list[Unparsed]:
+def take_and_seal(tx: Transaction, ids: Sequence[int]) -> list[Stored]:
     """Marks them as parsed, and returns those that were not yet."""
     rows = _load(tx, tx.run(_MARK_PARSED, ids=ids).scalars().all() if ids else ())
     # Here rather than at the edge, which thus does no work for it.
-    if new := [row[:-2] for row in rows if row[-2] is None and row[-1] != "rejected"]:
-        tx.run(_MARK_SEALED, ids=[row[0] for row in new], seal_id=seals.seal(tx, seals.RECEIPT, new))
-    return list(map(_unparsed, rows))
+    if new := [tuple(sealed) for *sealed, seal_id, outcome in rows if not seal_id and outcome != "rejected"]:
+        tx.run(_MARK_SEALED, ids=[id for id, *_ in new], seal_id=seals.seal(tx, seals.RECEIPT, new))
+    return list(map(_stored, rows))
 
 
-def load(tx: Transaction, ids: Sequence[int]) -> list[Unparsed]:
-    return list(map(_unparsed, _load(tx, ids)))
+def load(tx: Transaction, ids: Sequence[int]) -> list[Stored]:
+    return list(map(_stored, _load(tx, ids)))
 
 
 def _load(tx: Transaction, ids: Sequence[int]) -> Sequence[Record]:
     return tx.run(_REQUESTS, ids=ids).all() if ids else ()
 
 
-def _unparsed(row: Record) -> Unparsed:
-    id, received_at, *_, query, headers, body, _, _, _, outcome = row
-    return Unparsed(id, received_at, query, headers, body, outcome)
+def _stored(row: Record) -> Stored:
+    return Stored(row.receipt_id, row.received_at, row.query, row.headers, row.body, row.outcome)
 
 
 def reopen(tx: Transaction, ids: Sequence[int]) -> None:

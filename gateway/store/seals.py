@@ -13,6 +13,7 @@ import msgspec
 from sqlalchemy import Column, ColumnElement, Select, bindparam, func, select
 
 from gateway.store.among import among
+from gateway.store.columns import row_of
 from gateway.store.database import Record, Transaction
 from gateway.store.ids import format_id, new_id
 from gateway.store.tables import actions, events, readings, receipts, requests, seals
@@ -74,6 +75,7 @@ EVENT = Kind(
 ACTION = Kind("action", "act", _columns(actions, "id at actor action target"), actions.c.seal_id)
 KINDS = {kind.name: kind for kind in (RECEIPT, READING, EVENT, ACTION)}
 
+_seal = row_of(seals)
 _UNCHAINED = seals.c.position.is_(None)
 _UPDATE = seals.update().where(seals.c.id == bindparam("seal"))
 
@@ -105,7 +107,7 @@ def seal(tx: Transaction, kind: Kind, records: Sequence[tuple[Any, ...]], cause:
     for number, record in enumerate(records):
         salt = random[16 * number : 16 * number + 16]
         packed += _ENTRY.pack(record[0], salt, digest(salt, record))
-    tx.insert(seals, [(id := new_id(), kind.name, bytes(packed), cause, None, None, None)])
+    tx.insert(seals, [_seal(id=(id := new_id()), kind=kind.name, entries=bytes(packed), cause=cause)])
     return id
 
 

@@ -46,7 +46,7 @@ _UPDATE = subjects.update().where(subjects.c.id == bindparam("subject"))
 class Subjects:
     """The subjects that a batch may touch: loaded once, and saved once."""
 
-    def __init__(self, tx: Transaction, provider: str, states: Iterable[State]) -> None:
+    def __init__(self, tx: Transaction, scope: str, states: Iterable[State]) -> None:
         self._tx = tx
         self.ids: dict[str, int] = {}
         self._stored: dict[str, Subject] = {}
@@ -63,8 +63,8 @@ class Subjects:
             end_to_end_ids=[state.end_to_end_id for state in states if state.end_to_end_id],
             external_ids=[searchable(state.external_id) for state in states if state.external_id],
         )
-        for id, stored_provider, known in sorted(set(map(tuple, found))):
-            if stored_provider == provider:
+        for id, stored_scope, known in sorted(set(map(tuple, found))):
+            if stored_scope == scope:
                 subject = decode_subject(known)
                 self.ids[subject.name], self._stored[subject.name] = id, subject
                 self.put(subject)

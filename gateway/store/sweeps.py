@@ -5,6 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import func, select
 
 from gateway.store.among import among
+from gateway.store.columns import row_of
 from gateway.store.database import Transaction
 from gateway.store.ids import new_id
 from gateway.store.queue import Queue, fresh
@@ -19,7 +20,8 @@ def enrol(tx: Transaction, source: str, listings: Collection[str], every: float,
     """A list that is no longer swept keeps its place, in case it is again."""
     rows = {row.listing: row for row in tx.run(select(sweeps).where(sweeps.c.source == source))}
     new = [name for name in listings if name not in rows]
-    tx.insert(sweeps, [(new_id(), source, name, start_at, None, *fresh(tx.now + every)) for name in new])
+    first = {"source": source, "swept_until": start_at, **fresh(tx.now + every)}
+    tx.insert(sweeps, [row_of(sweeps)(id=new_id(), listing=name, **first) for name in new])
     for name, row in rows.items():
         update = sweeps.update().where(sweeps.c.id == row.id, sweeps.c.lease.is_(None))
         if name in listings:

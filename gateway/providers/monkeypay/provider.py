@@ -16,12 +16,18 @@ from gateway.providers.api import ApiClient, ApiFailure, Grant, Lookup
 from gateway.providers.document import Document, Unreadable, normalize, quote_word
 from gateway.providers.listing import PAGE_SIZE, Listing, Page, Span, listed, more_follow
 from gateway.providers.monkeypay.registrar import TEST_ID, MonkeyPayRegistrar, why_forbidden
-from gateway.providers.provider import MED_RESULTS, TEST, Provider, claim_or_unrecognized, same_names
+from gateway.providers.provider import (
+    MED_RESULTS,
+    OPPOSITE,
+    TEST,
+    Provider,
+    claim_or_unrecognized,
+    same_names,
+)
 from gateway.providers.registrar import Registrar
 from gateway.providers.signature import Request
 
 KINDS: dict[str, Kind] = {"pixin": "payment", "pixout": "payout"}
-OPPOSITE = {"won": "lost", "lost": "won"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,7 +157,7 @@ class MonkeyPay(Provider):
         return Page(sends, claims, more_follow(paging, len(sends), span) and not past)
 
     def _unsent(self, send: Document, at: float) -> Iterator[Claim]:
-        body = send.child("payload") or send.wrap({})
+        body = send.child_or_empty("payload")
         id = body.id("transactionId") or send.id("transactionId")
         keys = State(id=id, external_id=body.text("externalId") or send.text("externalId"), version=at)
         if keys.best_key is None:

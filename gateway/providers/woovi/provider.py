@@ -270,7 +270,7 @@ def _refund(original: State, refund: Document, is_credit: bool) -> Claim:
 
 def _payout(body: Document, status: str) -> Claim:
     payment, error = body.require_child("payment"), body.child("error")
-    pix = body.child("transaction") or body.wrap({})
+    pix = body.child_or_empty("transaction")
     end_to_end_id = pix.id("endToEndId")
     state = State(
         kind="payout",

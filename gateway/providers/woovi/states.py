@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from gateway.model.state import Kind, Party, State
 from gateway.providers.document import Document, Unreadable, normalize
+from gateway.providers.provider import OPPOSITE
 
 WOOVI_ISPB = "54811417"
 # For whoever received the money.
 RESULTS = {"accepted": "lost", "rejected": "won"}
-OPPOSITE = {"won": "lost", "lost": "won"}
 
 Statuses = Callable[[Kind, str | None], str]
 

@@ -12,7 +12,7 @@ from gateway.store.database import Store, Transaction
 CONCURRENCY = 16
 
 
-class Poll(Confirm):
+class Background(Confirm):
     def __init__(
         self, store: Store, source: Provider, policy: Policy, api: ApiClient, polled: Sequence[str] = ()
     ) -> None:
@@ -29,4 +29,4 @@ class Poll(Confirm):
         """Only as many as can be asked soon, so that a backlog of polls keeps no watch waiting."""
         for name in self.polled:
             due = subjects.take_due(tx, name, self.policy.polling, room)
-            claims.ask(tx, self.source.name, self.source.scope, [subject.question for subject in due])
+            claims.add_hints(tx, self.source.name, self.source.scope, [subject.question for subject in due])

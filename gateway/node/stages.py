@@ -1,4 +1,4 @@
-"""Runs stages as a chain of processes. Each tells the next of new work, and when one ends, all do."""
+"""Runs each stage in a process. Each tells the next of new work, and when one ends, all do."""
 
 import asyncio
 import os
@@ -28,7 +28,7 @@ class Stage(NamedTuple):
     before_write: Callable[[], Awaitable[None]] | None = None
 
 
-def run_chain(stages: Sequence[Stage], url: str, upstream: socket.socket | None = None) -> None:
+def run_stages(stages: Sequence[Stage], url: str, upstream: socket.socket | None = None) -> None:
     stage, *rest = stages
     if not rest:
         return uvloop.run(_run_stage(stage, url, upstream, None))
@@ -36,7 +36,7 @@ def run_chain(stages: Sequence[Stage], url: str, upstream: socket.socket | None 
     if (child := os.fork()) == 0:
         _close(downstream, upstream, stage.listener)
         try:
-            run_chain(rest, url, theirs)
+            run_stages(rest, url, theirs)
         except GatewayError as error:
             log.error(str(error))
             os._exit(1)
