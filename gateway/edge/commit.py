@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 
 import structlog
 
@@ -25,9 +26,14 @@ class _Group:
     def __init__(self) -> None:
         self.receipts: list[Receipt] = []
         self.size = 0
-        self.stored = False
-        self.over = asyncio.Event()
-        self.timer = asyncio.get_running_loop().call_later(DEADLINE, self.over.set)
+        loop = asyncio.get_running_loop()
+        self.stored: asyncio.Future[bool] = loop.create_future()
+        self._timer = loop.call_later(DEADLINE, self.end, False)
+
+    def end(self, stored: bool) -> None:
+        self._timer.cancel()
+        if not self.stored.done():
+            self.stored.set_result(stored)
 
 
 class GroupCommit:
@@ -39,18 +45,14 @@ class GroupCommit:
 
     async def add(self, receipt: Receipt) -> bool:
         """True once the receipt is on disk."""
-        group = self._join(receipt)
-        if group:
-            await group.over.wait()
-        stored, tallies = bool(group and group.stored), self._store.tallies
-        tallies.count("webhooks", receipt.source, "200" if stored else "503")
-        if stored:
-            tallies.observe("acknowledgement", receipt.source, time.time() - receipt.received_at)
-        return stored
+        if (group := self._join(receipt)) and await group.stored:
+            return True
+        self._store.tallies.count("webhooks", receipt.source, "503")
+        return False
 
     def _join(self, receipt: Receipt) -> _Group | None:
         group = self._next
-        if group is None or group.over.is_set():
+        if group is None or group.stored.done():
             group = self._next = _Group()
             self._committing = self._committing or asyncio.create_task(self._commit_all())
         elif len(group.receipts) >= MOST_WAITING or group.size >= MOST_WAITING_BYTES:
@@ -63,19 +65,32 @@ class GroupCommit:
         while self._next:
             await _let_in_arrivals(self._next)
             group, self._next = self._next, None
-            if group.over.is_set():
+            if group.stored.done():
                 continue
-            try:
-                await self._store.write(receipts.add, group.receipts)
-                group.stored = True
-            except StoreUnavailable as error:
-                log.error(NOT_STORED, count=len(group.receipts), cause=str(error))
-            except Exception:
-                log.exception(NOT_STORED, count=len(group.receipts))
-            self._burst.note(len(group.receipts) + len(self._next.receipts if self._next else ()))
-            group.timer.cancel()
-            group.over.set()
+            self._burst.commit_begins(len(group.receipts))
+            group.end(await self._commit(group.receipts))
+            self._burst.commit_ends(len(group.receipts) + len(self._next.receipts if self._next else ()))
+            if not group.stored.cancelled() and group.stored.result():
+                self._tally(group.receipts)
         self._committing = None
+
+    async def _commit(self, batch: list[Receipt]) -> bool:
+        try:
+            await self._store.write(receipts.add, batch)
+            return True
+        except StoreUnavailable as error:
+            log.error(NOT_STORED, count=len(batch), cause=str(error))
+        except Exception:
+            log.exception(NOT_STORED, count=len(batch))
+        return False
+
+    def _tally(self, acknowledged: list[Receipt]) -> None:
+        now, waits = time.time(), defaultdict(list)
+        for each in acknowledged:
+            waits[each.source].append(now - each.received_at)
+        for source, seconds in waits.items():
+            self._store.tallies.count("webhooks", source, "200", len(seconds))
+            self._store.tallies.observe("acknowledgement", source, seconds)
 
 
 async def _let_in_arrivals(group: _Group) -> None:

@@ -14,8 +14,11 @@ from gateway.store.receipts import join_headers
 
 REDACTED = b"[redacted]"
 _CREDENTIAL = re.compile(rb"authorization|cookie|token|secret|passw|api[-_]?key|^key$|^hmac$", re.IGNORECASE)
-_is_credential = lru_cache(256)(lambda name: _CREDENTIAL.search(name) is not None)
 _as_header = lru_cache(32)(certificates.as_header)
+
+
+def _is_credential(name: bytes) -> bool:
+    return _CREDENTIAL.search(name) is not None
 
 
 class Redactor:
@@ -29,15 +32,19 @@ class Redactor:
         self._place = place = source.token_place
         self._token_headers = (place.header,) if place else ()
         self._token_parameters = place.parameters if place else ()
-        self._signature_header = source.signature.header.lower().encode()
+        signature = source.signature.header.lower().encode()
+        self._is_hidden = lru_cache(256)(
+            lambda name: name in self._token_headers or (_is_credential(name) and name != signature)
+        )
 
     def headers(self, headers: Sequence[tuple[bytes, bytes]]) -> bytes:
-        tokens, signature = self._token_headers, self._signature_header
-        kept = [
-            (name, self._value(value, name in tokens, _is_credential(name) and name != signature))
-            for name, value in headers
-        ]
-        return self._without_secrets(join_headers(kept))
+        text, tokens = join_headers(headers), self._token_headers
+        # Most requests have nothing that needs a look at each value.
+        if b"%" in text or MASK_BEGINS in text or any(map(self._is_hidden, dict(headers))):
+            text = join_headers(
+                [(name, self._value(value, name in tokens, self._is_hidden(name))) for name, value in headers]
+            )
+        return self._without_secrets(text)
 
     def query(self, query: bytes) -> bytes:
         if not query:

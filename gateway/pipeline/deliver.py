@@ -89,10 +89,10 @@ class Deliver(Lane[Message, Answer]):
     def note_calls(self, tx: Transaction, called: Sequence[tuple[Any, Message, Answer]]) -> None:
         deliveries.add_attempts(tx, [_attempt(row.id, answer) for row, _, answer in called])
         name = self.consumer.name
-        for row, _, answer in called:
-            tx.tallies.count("attempts", name, "delivered" if answer.ok else "failed")
-            if answer.ok:
-                tx.tallies.observe("delivery", name, answer.started_at + answer.seconds - row.created_at)
+        lags = [answer.started_at + answer.seconds - row.created_at for row, _, answer in called if answer.ok]
+        tx.tallies.count("attempts", name, "delivered", len(lags))
+        tx.tallies.count("attempts", name, "failed", len(called) - len(lags))
+        tx.tallies.observe("delivery", name, lags)
 
     def record(self, tx: Transaction, done: Sequence[tuple[Any, Message, Answer]]) -> None:
         name = self.consumer.name

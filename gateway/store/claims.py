@@ -203,7 +203,8 @@ def _conclude_receipts(tx: Transaction, receipt_ids: Collection[Any]) -> None:
         changed = tx.run(_CONCLUDE, ids=ids, ending=outcome, reason=reason).all()
         if len(changed) < len(ids):
             tx.run(_EXPLAIN, ids=ids, reason=reason)
-        for id, source in changed:
-            tx.tallies.count("outcomes", source, outcome)
+        for source in {source for _, source in changed}:
+            ages = [tx.now - time_of(id) for id, of in changed if of == source]
+            tx.tallies.count("outcomes", source, outcome, len(ages))
             if outcome == "forwarded":
-                tx.tallies.observe("confirmation", source, tx.now - time_of(id))
+                tx.tallies.observe("confirmation", source, ages)

@@ -1,9 +1,9 @@
 """The kinds of column and index that the tables are made of."""
 
-from collections import namedtuple
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import defstruct
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, text
 
 # Only INTEGER makes SQLite store a table in the order of its key.
@@ -41,4 +41,4 @@ def queue_columns() -> list[Column[Any]]:
 
 def row_of(table: Table) -> Callable[..., Any]:
     """Makes a row to insert from the columns that are named. The others are NULL."""
-    return namedtuple("Row", table.c.keys(), defaults=[None] * len(table.c))
+    return defstruct("Row", [(str(column.name), Any, None) for column in table.c], gc=False)

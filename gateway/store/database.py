@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import structlog
+from msgspec import Struct
+from msgspec.structs import astuple
 from sqlalchemy import Connection, CursorResult, Executable, Row, Table
-from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from gateway.errors import StoreUnavailable
 from gateway.store import tallies
-from gateway.store.dialects.backend import Backend, Values
+from gateway.store.dialects.backend import Backend
 from gateway.store.dialects.sqlite import Sqlite
 from gateway.waiting import wait_up_to
 
@@ -45,9 +47,10 @@ class Transaction:
         if rows:
             self.connection.execute(statement, rows)
 
-    def insert(self, table: Table, rows: Values) -> None:
+    def insert(self, table: Table, rows: Sequence[Struct | Sequence[object]]) -> None:
         """Each row has every column, in the table's order: see `columns.row_of`."""
-        self._backend.insert(self.connection, table, rows)
+        values = [astuple(row) if isinstance(row, Struct) else row for row in rows]
+        self._backend.insert(self.connection, table, values)
 
     def lock(self, name: str) -> None:
         """From here to the commit, no other transaction that locks this name runs."""
@@ -61,8 +64,8 @@ class Store:
         self._bells: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._commit = AsyncRetrying(
             retry=retry_if_exception(self.backend.is_conflict),
-            stop=stop_after_delay(RETRY_FOR) | stop_after_attempt(10),
-            wait=wait_random(0, 0.02),
+            stop=stop_after_delay(RETRY_FOR),
+            wait=wait_random_exponential(0.01, max=0.25),
             reraise=True,
         ).wraps(self._transact)
         # Tells this node's next process that a topic has new work.

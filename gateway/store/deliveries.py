@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict, astuple
+from msgspec.structs import asdict
 from sqlalchemy import Text, bindparam, exists, literal_column, select, text
 
 from gateway.store.among import among
@@ -114,7 +114,7 @@ def events_at(tx: Transaction, positions: Collection[int]) -> dict[int, tuple[st
 
 
 def add_attempts(tx: Transaction, new: Sequence[Attempt]) -> None:
-    tx.insert(attempts, [astuple(attempt) for attempt in new])
+    tx.insert(attempts, new)
 
 
 def mark_delivered(tx: Transaction, consumer: str, subjects_by_id: dict[int, int | None]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, Select, bindparam, func, literal_column, select
 
 from gateway.model.event import Subscription, types_matching
 from gateway.store.among import among
@@ -53,8 +53,10 @@ def read(
 
 def latest_by_kind(tx: Transaction, after: int) -> Sequence[Record]:
     """Of the events after a position: each type and source, with its latest position."""
-    query = select(*events.c["type", "source"], func.max(events.c.position)).where(events.c.position > after)
-    return tx.run(query.group_by(events.c.source, events.c.type)).all()
+    # Spelled so, they are no reason to walk the whole index of types.
+    kind = [column.concat(literal_column("''")) for column in events.c["type", "source"]]
+    query = select(*kind, func.max(events.c.position)).where(events.c.position > after)
+    return tx.run(query.group_by(*kind)).all()
 
 
 def count_unread(tx: Transaction, subscription: Subscription, after: int) -> tuple[int, float | None]:

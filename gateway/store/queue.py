@@ -78,8 +78,8 @@ class Queue:
         return held.keys()
 
     def release(self, tx: Transaction, leases: Leases) -> None:
-        rows = [{"row": id, "held": lease} for id, lease in leases.items()]
-        tx.run_many(self._held.values(due_at=tx.now, lease=None), rows)
+        rows = [{"row": id, "held": held, "due_at": tx.now, "lease": None} for id, held in leases.items()]
+        tx.run_many(self._held, rows)
 
     def hasten(self, tx: Transaction) -> bool:
         """The other side is back, so what failed need not wait out its turn. Returns whether that is all."""

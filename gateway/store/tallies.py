@@ -1,8 +1,9 @@
 """Counts and timings. Each process adds its own to the database, so any node can tell the sum."""
 
-from bisect import bisect_left
+import math
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from sqlalchemy import func, select, text
@@ -40,9 +41,15 @@ class Tallies:
     def count(self, metric: Count, owner: str, label: str, times: int = 1) -> None:
         self.values[metric, owner, label] += times
 
-    def observe(self, metric: Timing, owner: str, seconds: float) -> None:
-        self.values[metric, owner, BUCKETS[bisect_left(BOUNDS, seconds)]] += 1
-        self.values[metric, owner, SUM] += max(seconds, 0)
+    def observe(self, metric: Timing, owner: str, seconds: Iterable[float]) -> None:
+        ordered, below = sorted(seconds), 0
+        for bucket, bound in zip(BUCKETS, (*BOUNDS, math.inf), strict=True):
+            if (within := bisect_right(ordered, bound)) > below:
+                self.values[metric, owner, bucket] += within - below
+                below = within
+        if ordered:
+            # Another node's clock may be ahead.
+            self.values[metric, owner, SUM] += sum(ordered[bisect_right(ordered, 0) :])
 
     def absorb(self, other: "Tallies") -> None:
         for key, value in other.values.items():

@@ -6,10 +6,11 @@ import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from functools import lru_cache
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,11 +22,11 @@ from sqlalchemy.util import await_
 from gateway.errors import GatewayError, StoreUnavailable
 from gateway.store.among import Among
 from gateway.store.dialects.backend import Backend, Values
-from gateway.store.dialects.driver import Driver
+from gateway.store.dialects.driver import PATIENCE_MS, Driver
 from gateway.store.dialects.turns import Turns, open_beside
 
 PRAGMAS = (
-    "busy_timeout = 1000",
+    f"busy_timeout = {PATIENCE_MS}",
     # Bodies of about a kilobyte leave a quarter of a smaller page empty.
     "page_size = 8192",
     "journal_mode = WAL",
@@ -40,6 +41,8 @@ PRAGMAS = (
     "secure_delete = ON",
 )
 ROWS_PER_INSERT = 64
+# A prepared statement keeps a copy of its last values, and each number of rows has its own statement.
+LARGE_BODY = 8 * 2**10
 
 
 class Sqlite(Backend):
@@ -74,8 +77,9 @@ class Sqlite(Backend):
 
     def insert(self, connection: Connection, table: Table, rows: Values) -> None:
         """Many rows a statement, and past SQLAlchemy, which would take longer than SQLite does."""
-        for start in range(0, len(rows), ROWS_PER_INSERT):
-            chunk = rows[start : start + ROWS_PER_INSERT]
+        at_once = 1 if _has_large_body(table, rows) else ROWS_PER_INSERT
+        for start in range(0, len(rows), at_once):
+            chunk = rows[start : start + at_once]
             values = list(chain.from_iterable(chunk))
             await_(_driver(connection).execute_fetchall(_insert_sql(table, len(chunk)), values))
 
@@ -92,6 +96,7 @@ class Sqlite(Backend):
     async def forget_overwritten(self) -> None:
         for _ in range(10):
             async with self._turn() as connection:
+                await connection.run_sync(lambda sync: await_(_driver(sync).set_patience(PATIENCE_MS)))
                 busy = (await connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")).scalar()
                 await connection.rollback()
             if not busy:
@@ -188,6 +193,13 @@ def _prepare(connection: Any, record: object) -> None:
 
 def _driver(connection: Connection) -> Driver:
     return cast(Driver, connection.connection.driver_connection)
+
+
+def _has_large_body(table: Table, rows: Values) -> bool:
+    if "body" not in table.c:
+        return False
+    bodies: Iterator[Any] = map(itemgetter(table.c.keys().index("body")), rows)
+    return max(map(len, bodies), default=0) > LARGE_BODY
 
 
 @lru_cache(1024)
