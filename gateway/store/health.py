@@ -32,10 +32,11 @@ def all_consumers(tx: Transaction) -> Sequence[Record]:
 
 def count_receipts(tx: Transaction, source: str, outcome: str) -> tuple[int, float | None]:
     """How many there are, and when the oldest came."""
-    query = select(func.count(), func.min(receipts.c.id)).where(
-        outcome_is(outcome), receipts.c.source == source
+    # Asked together, they take twice as long.
+    count, oldest = (
+        tx.run(select(measure).where(outcome_is(outcome), receipts.c.source == source)).scalar_one()
+        for measure in (func.count(), func.min(receipts.c.id))
     )
-    count, oldest = tx.run(query).one()
     return count, oldest and time_of(oldest)
 
 
