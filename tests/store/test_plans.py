@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from sqlalchemy import Engine, event
 
 from gateway.config import file
+from gateway.operations.feed import read as read_feed
 from gateway.pipeline.worker import Pulse, confirm_all, deliver_all
 from gateway.providers.registry import PROVIDERS
-from gateway.store import roster
+from gateway.store import feed, roster
 from gateway.store.database import Store
 from gateway.store.tables import metadata
 
@@ -80,3 +81,13 @@ async def test_the_worker_reads_no_growing_table_whole(gateway):
         taking = [plan for statement, plan in plans.items() if index in plan and "ORDER BY" in statement]
         assert taking, index
         assert not [plan for plan in taking if re.search("TEMP B-TREE|Sort", plan)]
+
+
+async def test_the_feed_reads_no_growing_table_whole(gateway):
+    gateway.start().shop.wait(gateway.pay(), "payment.succeeded")
+    async with Store(file.load(gateway.config, PROVIDERS).database.url) as store:
+        with statements() as seen:
+            assert await store.read(feed.latest_by_kind, 0)
+            assert (await store.read(read_feed, "shop", None, 10)).rows
+        plans = [await store.write(explain, statement, values) for statement, values in seen.items()]
+    assert [plan for plan in plans if whole_reads(plan)] == []
