@@ -9,7 +9,19 @@ from subprocess import CompletedProcess
 
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
-    ["gateway.node.serve", "gateway.sandbox.server", "gateway.store.dialects.postgres", "alembic.command"]
+    [
+        "gateway.cli.main",
+        "gateway.node.serve",
+        "gateway.providers.registry",
+        "gateway.sandbox.server",
+        "gateway.store.dialects.postgres",
+        "tests.support.commands",
+        "alembic.command",
+        "litestar.plugins.attrs",
+        "litestar.plugins.pydantic",
+        "sqlalchemy.dialects.postgresql",
+        "sqlalchemy.dialects.sqlite",
+    ]
 )
 
 
