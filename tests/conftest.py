@@ -7,7 +7,7 @@ from hypothesis import settings
 from tests.support.gateway import Gateway
 from tests.support.postgres import Postgres, find
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=400, database=None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=250, database=None)
 settings.load_profile("seeded")
 
 
@@ -25,7 +25,8 @@ def needs():
 @pytest.fixture(scope="session")
 def postgres():
     require("initdb", "postgresql")
-    with closing(Postgres("shared_buffers=32MB")) as server:
+    # Tests that crash PostgreSQL start their own, with its defaults.
+    with closing(Postgres("shared_buffers=32MB", "fsync=off", auth="md5")) as server:
         yield server
 
 

@@ -8,21 +8,7 @@ from pathlib import Path
 from subprocess import CompletedProcess
 
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(
-    [
-        "gateway.cli.main",
-        "gateway.node.serve",
-        "gateway.providers.registry",
-        "gateway.sandbox.server",
-        "gateway.store.dialects.postgres",
-        "tests.support.commands",
-        "alembic.command",
-        "litestar.plugins.attrs",
-        "litestar.plugins.pydantic",
-        "sqlalchemy.dialects.postgresql",
-        "sqlalchemy.dialects.sqlite",
-    ]
-)
+_forks.set_forkserver_preload(["tests.support.preloaded"])
 
 
 def _main(arguments, streams, cwd, env):

@@ -23,7 +23,7 @@ def find(program):
 
 
 class Postgres:
-    def __init__(self, *settings):
+    def __init__(self, *settings, auth="scram-sha-256"):
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="gateway-postgres-")), free_port()
         if AS_USER:
             shutil.chown(self.folder, AS_USER["user"])
@@ -34,7 +34,7 @@ class Postgres:
             *settings,
         ]
         password = self.write("password", PASSWORD)
-        options = ["-U", "gateway", "-A", "scram-sha-256", "--pwfile", password, "-E", "UTF8", "--no-locale"]
+        options = ["-U", "gateway", "-A", auth, "--pwfile", password, "-E", "UTF8", "--no-locale"]
         initdb = [find("initdb"), "--no-sync", *options, "data"]
         subprocess.run(initdb, cwd=self.folder, check=True, capture_output=True, **AS_USER)
         self.start()

@@ -69,7 +69,7 @@ class Server:
         if self.tls:
             self.server.socket = self.tls.wrap_socket(self.server.socket, server_side=True)
         self.url = f"http{'s' if self.tls else ''}://127.0.0.1:{self.port}"
-        threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self.server.serve_forever, args=(0.1,), daemon=True).start()
 
     def stop(self):
         self.server.shutdown()
@@ -90,7 +90,9 @@ class Consumer(Server):
         return 204, b""
 
     def of(self, id):
-        return [event for event in self.events if id in (event["data"]["id"], event["data"].get("about"))]
+        """Its events, then the alerts about it, which keep no order with them."""
+        events = list(self.events)
+        return [each for key in ("id", "about") for each in events if each["data"].get(key) == id]
 
     def types(self, id):
         return [event["type"] for event in self.of(id)]
