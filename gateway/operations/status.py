@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from gateway.model.times import format_optional_time
 from gateway.operations.alerts import AlertSummary, summarize
-from gateway.store import alerts, feed, health, roster, sweeps
+from gateway.store import alerts, feed, health, roster
 from gateway.store.database import Transaction
+from gateway.store.ids import time_of
 
 
 class SourceStatus(Struct):
@@ -67,18 +68,19 @@ def status(tx: Transaction) -> Status:
 
 
 def _source(tx: Transaction, row: Any) -> SourceStatus:
-    backlog, oldest = health.count_receipts(tx, row.name, "pending")
+    figures = health.source_figures(tx, row.name)
+    latest, oldest = (id and time_of(id) for id in (figures.latest_id, figures.oldest_pending_id))
     return SourceStatus(
         name=row.name,
         configured=row.configured,
-        last_received_at=format_optional_time(health.last_received_at(tx, row.name)),
-        backlog=backlog,
+        last_received_at=format_optional_time(latest),
+        backlog=figures.pending,
         backlog_age_seconds=_age(tx, oldest),
-        unconfirmed=health.count_receipts(tx, row.name, "unconfirmed")[0],
-        unrecognized=health.count_receipts(tx, row.name, "unrecognized")[0],
-        rejected=health.count_receipts(tx, row.name, "rejected")[0],
-        dropped=health.count_dropped(tx, row.name),
-        swept_until=format_optional_time(sweeps.swept_until(tx, row.name)),
+        unconfirmed=figures.unconfirmed,
+        unrecognized=figures.unrecognized,
+        rejected=figures.rejected,
+        dropped=int(figures.dropped or 0),
+        swept_until=format_optional_time(figures.swept_until),
     )
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, func, literal_column, select
+from sqlalchemy import ColumnElement, Label, Table, bindparam, exists, func, literal_column, select
 
 from gateway.store.database import Record, Transaction
 from gateway.store.deliveries import PENDING
-from gateway.store.ids import time_of
 from gateway.store.queue import RETRY
 from gateway.store.receipts import UNPARSED, outcome_is
 from gateway.store.tables import (
@@ -18,7 +17,26 @@ from gateway.store.tables import (
     receipts,
     rejections,
     sources,
+    sweeps,
     waiting_claims,
+)
+
+
+def _figure(name: str, measure: ColumnElement[Any], table: Table, *conditions: Any) -> Label[Any]:
+    of_source = table.c.source == bindparam("source")
+    return select(measure).where(of_source, *conditions).scalar_subquery().label(name)
+
+
+# Each figure is a query of its own: a count and a minimum asked together take twice as long.
+_SOURCE_FIGURES = select(
+    *(
+        _figure(outcome, func.count(), receipts, outcome_is(outcome))
+        for outcome in ("pending", "unconfirmed", "unrecognized", "rejected")
+    ),
+    _figure("oldest_pending_id", func.min(receipts.c.id), receipts, outcome_is("pending")),
+    _figure("latest_id", func.max(receipts.c.id), receipts),
+    _figure("dropped", func.sum(rejections.c.dropped), rejections),
+    _figure("swept_until", func.min(sweeps.c.swept_until), sweeps, sweeps.c.due_at.is_not(None)),
 )
 
 
@@ -30,25 +48,8 @@ def all_consumers(tx: Transaction) -> Sequence[Record]:
     return tx.run(select(consumers).order_by(consumers.c.name)).all()
 
 
-def count_receipts(tx: Transaction, source: str, outcome: str) -> tuple[int, float | None]:
-    """How many there are, and when the oldest came."""
-    # Asked together, they take twice as long.
-    count, oldest = (
-        tx.run(select(measure).where(outcome_is(outcome), receipts.c.source == source)).scalar_one()
-        for measure in (func.count(), func.min(receipts.c.id))
-    )
-    return count, oldest and time_of(oldest)
-
-
-def last_received_at(tx: Transaction, source: str) -> float | None:
-    latest = tx.run(select(func.max(receipts.c.id)).where(receipts.c.source == source)).scalar()
-    return time_of(latest) if latest else None
-
-
-def count_dropped(tx: Transaction, source: str) -> int:
-    return int(
-        tx.run(select(func.sum(rejections.c.dropped)).where(rejections.c.source == source)).scalar() or 0
-    )
+def source_figures(tx: Transaction, source: str) -> Record:
+    return tx.run(_SOURCE_FIGURES, source=source).one()
 
 
 def count_undelivered(tx: Transaction, consumer: str) -> tuple[int, float | None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from gateway.store.among import among
 from gateway.store.columns import row_of
@@ -36,13 +36,6 @@ def save(
 ) -> None:
     update = sweeps.update().where(sweeps.c.id == id).values(lease=None)
     tx.run(update, swept_until=swept_until, span=span, due_at=due_at, failures=failures)
-
-
-def swept_until(tx: Transaction, source: str) -> float | None:
-    query = select(func.min(sweeps.c.swept_until)).where(
-        sweeps.c.source == source, sweeps.c.due_at.is_not(None)
-    )
-    return tx.run(query).scalar()
 
 
 def any_failing(tx: Transaction, source: str) -> bool:
