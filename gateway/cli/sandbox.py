@@ -166,14 +166,20 @@ def _remote(path: Path) -> Remote:
 def _report(sent: Any, as_json: bool) -> None:
     def render(_: object) -> None:
         if payment := sent["payment"]:
-            click.echo(
-                printable(
-                    f"{payment['external_id']} ({payment['id']}): R$ {payment['amount']}, {payment['status']}"
-                )
-            )
+            click.echo(printable(f"{payment['external_id']} ({payment['id']}): {_describe(payment)}"))
         answers = ", ".join(str(status or "nothing") for status in sent["webhooks"])
         click.echo(f"The gateway answered {answers}." if answers else "No webhook was sent.")
 
     show(sent, as_json, render)
     if None in sent["webhooks"]:
         raise GatewayError("a webhook didn't reach the gateway, and is lost; is `gateway serve` running?")
+
+
+def _describe(payment: Any) -> str:
+    from gateway.model.money import show_money
+
+    words = [f"{show_money(payment['amount'])}, {payment['status']}"]
+    words += [f"{show_money(amount)} refunded" for _, amount in payment["refunds"]]
+    if dispute := payment["dispute"]:
+        words.append(f"dispute {dispute['stage']}")
+    return ", ".join(words)
