@@ -11,11 +11,13 @@ from tests.bench.receivers import (
     ACKNOWLEDGED,
     DELIVERED,
     MEMORY,
+    EdgeAlone,
     Gateway,
     GatewayOnPostgres,
     Hookspool,
     Plain,
     Webhook,
+    acknowledgements,
     find_program,
     python,
 )
@@ -70,6 +72,17 @@ def _installed(program, package):
     if not program:
         print(f"Left out, as it is not installed: {package}.\n")
     return program
+
+
+def sealing(options):
+    """What the worker, which makes the seals, costs the edge"""
+
+    def acknowledged(make):
+        with make() as gateway:
+            return acknowledgements(gateway.send(gateway.payments(range(options.payments))))
+
+    runs = {"With the worker": Gateway, "`--role edge`": EdgeAlone}
+    show(medians({name: partial(acknowledged, make) for name, make in runs.items()}, options.rounds))
 
 
 def latency(options):

@@ -11,6 +11,7 @@ import msgspec
 from gateway.model.times import format_time
 from gateway.operations.feed import cursor
 from tests.bench.load import SECRET, send_all
+from tests.bench.rates import STEADY_RATE
 from tests.bench.receivers import OPERATOR, READER, Gateway
 from tests.bench.report import percentile, require, require_equal, show
 from tests.bench.scale import new_payments, with_late_consumer
@@ -109,6 +110,10 @@ def pages(options):
     file, columns = large_store(options, "delivered"), {}
     with Gateway(file, OTHER) as gateway:
         columns[f"{options.receipts:,} delivered"] = _time_pages(gateway)
+        edge = {
+            "Alone": _edge_times(gateway, options),
+            "While pages are read": _edge_under_pages(gateway, options),
+        }
     with with_late_consumer(file, OTHER) as gateway:
         columns["And waiting for a consumer"] = _time_pages(gateway)
     with Gateway(large_store(options, "waiting"), OTHER | {"sources.shop.api.rate_limit": 50}) as gateway:
@@ -125,6 +130,21 @@ def pages(options):
         if options.verbose or any(times[path] > GOAL_MS for times in columns.values()):
             rows[f"`{path}`"] = {name: times[path] for name, times in columns.items()}
     show(rows)
+    show(edge, f"The edge, at {STEADY_RATE} a second")
+
+
+def _edge_times(gateway, options):
+    answers = gateway.send(new_payments(gateway, int(STEADY_RATE * options.seconds)), STEADY_RATE)
+    times = [answer.seconds * 1000 for answer in answers]
+    return {"Acknowledged, median ms": statistics.median(times), "p99, ms": percentile(times, 99)}
+
+
+def _edge_under_pages(gateway, options):
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(_edge_times, gateway, options)
+        while not sending.done():
+            _time_pages(gateway)
+        return sending.result()
 
 
 def _time_pages(gateway):

@@ -203,6 +203,14 @@ class Gateway(Receiver):
         return answer
 
 
+class EdgeAlone(Gateway):
+    def command(self):
+        return [*super().command(), "--role", "edge"]
+
+    def ready_urls(self):
+        return Receiver.ready_urls(self)
+
+
 class GatewayOnPostgres(Gateway):
     def __init__(self, server):
         self.url = server.new_database()

@@ -13,8 +13,9 @@ from tests.bench import providers, rates, reads, scale
 PARTS = {
     part.__name__: part
     for part in (
-        *(rates.peers, rates.latency, rates.slow, rates.shapes, rates.idle, providers.providers),
-        *(scale.build, scale.large, scale.backlog, reads.feed, reads.pages, scale.audit),
+        *(rates.peers, rates.sealing, rates.latency, rates.slow, rates.shapes, rates.idle),
+        *(providers.providers, scale.build, scale.large, scale.backlog, reads.feed, reads.pages),
+        scale.audit,
     )
 }
 
@@ -32,7 +33,7 @@ def parse_options():
     )
     add = parser.add_argument
     add("--parts", type=parts, default=list(PARTS), help="with commas between; default: all")
-    add("--rounds", type=int, default=3, help="of peers and latency; default: %(default)s")
+    add("--rounds", type=int, default=3, help="of peers, sealing and latency; default: %(default)s")
     add(
         "--payments",
         type=int,

@@ -8,6 +8,7 @@ from contextlib import closing
 from operator import itemgetter
 
 import msgspec
+from msgspec.structs import astuple
 
 from gateway.model.claim import Claim
 from gateway.model.event import event_id
@@ -172,8 +173,9 @@ class _Writer:
 
     def insert(self, table, rows):
         columns = ",".join(f'"{column.name}"' for column in table.c)
+        values = [astuple(row) if isinstance(row, msgspec.Struct) else row for row in rows]
         self.database.executemany(
-            f"INSERT INTO {table.name} ({columns}) VALUES ({','.join('?' * len(table.c))})", rows
+            f"INSERT INTO {table.name} ({columns}) VALUES ({','.join('?' * len(table.c))})", values
         )
 
     def add(self, payments):
