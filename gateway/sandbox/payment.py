@@ -114,13 +114,9 @@ class Payment(Struct, frozen=True):
         _require(self.status == "paid", "it has not succeeded yet")
         if action == "refund":
             left = self.amount - self.refunded
-            _require(
-                left > 0 and (step.amount is None or _checked(step.amount) <= left),
-                f"{left} is left to refund",
-            )
-            return replace(
-                self, refunds=(*self.refunds, (_pix_id("D", now), step.amount or left)), updated_at=now
-            )
+            amount = left if step.amount is None else _checked(step.amount)
+            _require(0 < amount <= left, f"{left} is left to refund")
+            return replace(self, refunds=(*self.refunds, (_pix_id("D", now), amount)), updated_at=now)
         if action == "dispute":
             _require(self.dispute is None, "it is disputed already")
             return replace(self, dispute=Dispute(str(uuid.uuid4()), "opened", now, now))
@@ -145,7 +141,7 @@ def _pix_id(letter: str, now: datetime) -> str:
 def _checked(amount: Decimal) -> Decimal:
     valid = amount.is_finite() and 0 < amount < 10**9 and amount == round(amount, 2)
     _require(valid, "the amount must be above zero, in reais with two places at most")
-    return amount
+    return round(amount, 2)
 
 
 def _require(condition: bool, problem: str) -> None:

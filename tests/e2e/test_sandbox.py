@@ -139,7 +139,7 @@ def test_the_commands_make_trouble_on_request(stage):
     assert "answered 200" in sandbox("succeed", "o1", "--lag", 2).stdout
     eventually(lambda: "payment.succeeded" in [event["type"] for event in stage.shop.events])
     assert stage.sandbox.counts("monetarie")["lookups"] - before >= 2
-    assert "R$ 10,50, paid, R$ 4,00 refunded" in sandbox("refund", "o1", "--amount", "4.00").stdout
+    assert "R$ 10,50, paid, R$ 4,00 refunded" in sandbox("refund", "o1", "--amount", "4").stdout
     assert "answered 401" in sandbox("pay", "celcoin", "--forge").stdout
     assert "answered 200" in sandbox("test", "monkeypay").stdout
     eventually(lambda: settled(stage) and stage.ask("/v1/events", type="alert.rejected")["items"])
