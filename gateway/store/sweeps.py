@@ -11,6 +11,8 @@ from gateway.store.ids import new_id
 from gateway.store.queue import Queue, fresh
 from gateway.store.tables import sweeps
 
+_sweep = row_of(sweeps)
+
 
 def queue(source: str, listings: Collection[str]) -> Queue:
     return Queue(f"sweeps/{source}", sweeps, sweeps.c.source == source, among(sweeps.c.listing, listings))
@@ -21,7 +23,7 @@ def enrol(tx: Transaction, source: str, listings: Collection[str], every: float,
     rows = {row.listing: row for row in tx.run(select(sweeps).where(sweeps.c.source == source))}
     new = [name for name in listings if name not in rows]
     first = {"source": source, "swept_until": start_at, **fresh(tx.now + every)}
-    tx.insert(sweeps, [row_of(sweeps)(id=new_id(), listing=name, **first) for name in new])
+    tx.insert(sweeps, [_sweep(id=new_id(), listing=name, **first) for name in new])
     for name, row in rows.items():
         update = sweeps.update().where(sweeps.c.id == row.id, sweeps.c.lease.is_(None))
         if name in listings:
