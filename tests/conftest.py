@@ -7,7 +7,7 @@ from hypothesis import settings
 from tests.support.gateway import Gateway
 from tests.support.postgres import Postgres, find
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=250, database=None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=400, database=None)
 settings.load_profile("seeded")
 
 
